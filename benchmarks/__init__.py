@@ -1,0 +1,1 @@
+"""Timings beside the peers, and checks of exactness on real data."""

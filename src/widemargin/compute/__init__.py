@@ -1,0 +1,1 @@
+"""Compilation, SIMD lanes, dense and sparse rows, threads and memory."""

@@ -1,0 +1,72 @@
+"""The decorators that compile our loops. All Numba options, and caching, are set here."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {
+    # Reordered sums vectorise. Infinities stay honoured: they are the bounds of a hard margin.
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # Without reference counts, threads that share an array do not fight over its counter.
+    "_nrt": False,
+}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk.
+
+    It cannot allocate arrays: its caller passes in room for results.
+    """
+    # Numba names its cache files after the function and watches that function's file alone.
+    # With the digest in the name, an edit to a callee in another file also misses the cache.
+    function.__qualname__ += f"_{_source_digest()}"
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Like `inner`, for a few lines that belong inside their caller's loop."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def implements(
+    interface: Callable[..., Any], kind: type, *, inlined: bool = False
+) -> Callable[[Function], Function]:
+    """Run this body for `interface` when its first argument is the NamedTuple `kind`."""
+
+    def register(body: Function) -> Function:
+        @functools.wraps(body)
+        def choose(first: Any, *rest: Any) -> Function | None:
+            return body if getattr(first, "instance_class", None) is kind else None
+
+        overload(interface, jit_options={**_OPTIONS, "forceinline": inlined})(choose)
+        return body
+
+    return register
+
+
+@functools.cache
+def _source_digest() -> str:
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256()
+    for folder in ("compute", "kernels", "solvers"):
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]

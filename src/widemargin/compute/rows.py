@@ -1,0 +1,154 @@
+"""The row interface: what compiled code may ask of a matrix, dense or sparse alike."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.jit import compiled, implements, inline
+from widemargin.compute.lanes import at, prefetch
+
+
+class DenseRows(NamedTuple):
+    """A C-ordered matrix."""
+
+    values: Floats
+    n_rows: int
+    n_features: int
+
+
+class SparseRows(NamedTuple):
+    """CSR with ascending, distinct columns in each row."""
+
+    values: Floats
+    columns: NDArray[np.uint32]  # unsigned, which spares the test for negative indices
+    starts: Indices
+    n_rows: int
+    n_features: int
+
+
+Rows: TypeAlias = DenseRows | SparseRows
+
+
+def mean_length(rows: Rows) -> float:
+    """Stored values in the average row."""
+    return rows.values.size / max(rows.n_rows, 1)
+
+
+def span(rows: Rows, i: int) -> tuple[int, int]:
+    """Where row i starts and stops among the flat values."""
+    raise NotImplementedError("compiled code only")
+
+
+def column(rows: Rows, start: int, k: int) -> Any:
+    """The column of the k-th value of the row that begins at `start`."""
+    raise NotImplementedError("compiled code only")
+
+
+def fetch(rows: Rows, i: int) -> None:
+    """Start to load row i, which a loop that jumps between rows will need soon."""
+    raise NotImplementedError("compiled code only")
+
+
+@implements(span, DenseRows, inlined=True)
+def _dense_span(rows: DenseRows, i: int) -> tuple[int, int]:
+    return i * rows.n_features, (i + 1) * rows.n_features
+
+
+@implements(span, SparseRows, inlined=True)
+def _sparse_span(rows: SparseRows, i: int) -> tuple[int, int]:
+    return at(rows.starts, i), at(rows.starts, i + 1)
+
+
+@implements(column, DenseRows, inlined=True)
+def _dense_column(rows: DenseRows, start: int, k: int) -> Any:
+    return k
+
+
+@implements(column, SparseRows, inlined=True)
+def _sparse_column(rows: SparseRows, start: int, k: int) -> Any:
+    return at(rows.columns, start + k)
+
+
+@implements(fetch, DenseRows, inlined=True)
+def _dense_fetch(rows: DenseRows, i: int) -> None:
+    prefetch(rows.values, i * rows.n_features)
+
+
+@implements(fetch, SparseRows, inlined=True)
+def _sparse_fetch(rows: SparseRows, i: int) -> None:
+    start, stop = span(rows, i)
+    for position in range(start, min(stop, start + 128), 16):
+        prefetch(rows.columns, position)
+        prefetch(rows.values, position)
+        prefetch(rows.values, position + 8)
+
+
+def dot(rows: Rows, i: int, w: Floats) -> float:
+    """x_i · w."""
+    raise NotImplementedError("compiled code only")
+
+
+@implements(dot, DenseRows, inlined=True)
+def _dense_dot(rows: DenseRows, i: int, w: Floats) -> float:
+    start = i * rows.n_features
+    result = 0.0
+    for k in range(rows.n_features):
+        result += at(rows.values, start + k) * at(w, k)
+    return result
+
+
+@implements(dot, SparseRows, inlined=True)
+def _sparse_dot(rows: SparseRows, i: int, w: Floats) -> float:
+    # Two sums hide the latency of each other's additions.
+    k, stop = span(rows, i)
+    even = odd = 0.0
+    while k + 1 < stop:
+        even += at(rows.values, k) * at(w, at(rows.columns, k))
+        odd += at(rows.values, k + 1) * at(w, at(rows.columns, k + 1))
+        k += 2
+    if k < stop:
+        even += at(rows.values, k) * at(w, at(rows.columns, k))
+    return even + odd
+
+
+@inline
+def axpy(rows: Rows, i: int, factor: float, w: Floats) -> None:
+    """w += factor · x_i."""
+    start, stop = span(rows, i)
+    for k in range(stop - start):
+        w[column(rows, start, k)] += factor * at(rows.values, start + k)
+
+
+def squared_norms(rows: Rows) -> Floats:
+    """‖x_i‖² of every row, in float64."""
+    norms = np.empty(rows.n_rows)
+    _write_squared_norms(rows, norms)
+    return norms
+
+
+@compiled
+def _write_squared_norms(rows: Rows, norms: Floats) -> None:
+    for i in range(rows.n_rows):
+        start, stop = span(rows, i)
+        result = 0.0
+        for k in range(stop - start):
+            value = np.float64(at(rows.values, start + k))
+            result += value * value
+        norms[i] = result
+
+
+@compiled
+def project(rows: Rows, ids: Indices, w: Floats, b: float, out: Floats) -> None:
+    """out[k] = x_ids[k] · w + b."""
+    for k in range(len(ids)):
+        out[k] = dot(rows, ids[k], w) + b
+
+
+@compiled
+def combine(rows: Rows, ids: Indices, factors: Floats, w: Floats) -> None:
+    """w += Σ factors[k] · x_ids[k]."""
+    for k in range(len(ids)):
+        if factors[k] != 0:
+            axpy(rows, ids[k], factors[k], w)

@@ -1,0 +1,143 @@
+"""Python threads over compiled steps that release the GIL."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Work is counted, never timed, so that a fit takes the same path on every run.
+# Its unit is roughly one processor cycle.
+STEP_WORK = 1e8  # the most in one compiled call: bounds the wait after Ctrl-C
+SHARE_WORK = 6e5  # the least that is worth waking another thread for
+
+
+class Cancelled(Exception):
+    """Ends a thread's task after another thread has failed or the user has interrupted."""
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs` as joblib does, except that None means every core we may use."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = usable_cores()
+    # joblib tells its worker processes their share of the machine through this variable.
+    if (share := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        cores = min(cores, int(share))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+@cache
+def usable_cores() -> int:
+    """The cores of this process, after affinity and container quotas."""
+    return int(joblib.cpu_count())
+
+
+class Team:
+    """The calling thread and `size - 1` helpers, which start when they are first needed."""
+
+    def __init__(self, size: int, cancelled: threading.Event | None = None) -> None:
+        self.size = size
+        self._cancelled = cancelled or threading.Event()
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown()
+
+    def subteam(self, size: int) -> "Team":
+        """A team for one of this team's tasks; they are cancelled together."""
+        return Team(size, self._cancelled)
+
+    def checkpoint(self) -> None:
+        """Leave the current task if its result is no longer wanted."""
+        if self._cancelled.is_set():
+            raise Cancelled
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run all tasks, started in their order. The first failure cancels the rest."""
+        results: list[Any] = [None] * len(tasks)
+        failures: list[BaseException] = []
+        tickets = itertools.count()
+
+        def work() -> None:
+            try:
+                while (ticket := next(tickets)) < len(tasks):
+                    self.checkpoint()
+                    results[ticket] = function(tasks[ticket])
+            except BaseException as failure:
+                failures.append(failure)
+                self._cancelled.set()
+
+        try:
+            helpers = [self._helpers().submit(work) for _ in range(min(self.size, len(tasks)) - 1)]
+            work()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        except BaseException:  # Ctrl-C while we wait
+            self._cancelled.set()
+            raise
+        if failures:
+            raise min(failures, key=lambda failure: isinstance(failure, Cancelled))
+        return results
+
+    def split(self, function: Callable[[slice], Result], length: int, work: float) -> list[Result]:
+        """Cover `range(length)` with slices, each small enough for one compiled call."""
+        rounds = 1 + int(work / self.size / STEP_WORK)
+        pieces = min(length, rounds * min(self.size, 1 + int(work / SHARE_WORK)))
+        if pieces <= 1:
+            return [function(slice(0, length))]
+        cuts = [length * piece // pieces for piece in range(pieces + 1)]
+        return self.map(function, [slice(*ends) for ends in itertools.pairwise(cuts)])
+
+    def _helpers(self) -> ThreadPoolExecutor:
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.size - 1, thread_name_prefix="widemargin")
+        return self._pool
+
+
+class _BlasLimit:
+    """Holds BLAS at one thread while any fit runs; the last to finish restores it."""
+
+    def __init__(self) -> None:
+        self._controller: Any = None
+        self._limiter: Any = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the fits of other threads, which a forked child does not have."""
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._holders == 0:
+                self._controller = self._controller or ThreadpoolController().select(user_api="blas")
+                self._limiter = self._controller.limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._limiter.restore_original_limits()
+
+
+single_threaded_blas = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=single_threaded_blas.reset)

@@ -1,0 +1,1 @@
+"""scikit-learn classes: input checks, weights and many classes."""

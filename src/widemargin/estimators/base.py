@@ -1,0 +1,181 @@
+"""What every estimator shares: input checks, running the solver, and the certificate."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from widemargin.compute.arrays import Floats, Matrix
+from widemargin.compute.threads import thread_count
+from widemargin.estimators.parameters import RULES, Rule, check_parameters
+from widemargin.estimators.weights import check_weights
+from widemargin.solvers.batch import Settings
+from widemargin.solvers.problem import Solution
+
+PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
+_ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class SupportVectorMachine(BaseEstimator):
+    """Subclasses provide `_fit` and `_score_piece`."""
+
+    _rules: ClassVar[Mapping[str, Rule]] = RULES
+
+    tol: float
+    max_iter: int
+    max_time: float | None
+    n_jobs: int | None
+    verbose: bool | int
+    intercept_: Floats
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the optimum, and prove it.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Or (n_samples, n_samples) for a precomputed kernel. It is never changed.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            A weight of k acts as k copies of the row.
+        """
+        started = time.monotonic()
+        check_parameters(self, self._rules)
+        before = dict(vars(self))
+        try:
+            for name in before:
+                if name.endswith("_") and not name.startswith("_"):
+                    delattr(self, name)
+            X, y = self._check_training_data(X, y)
+            weights = check_weights(sample_weight, count_rows(X))
+            with _progress_bar(type(self).__name__, self.verbose) as report:
+                solutions = self._fit(X, y, weights, self._settings(started, report))
+        except BaseException:  # a failed or interrupted fit leaves the estimator as it was
+            self.__dict__ = before
+            raise
+        self._keep_certificate(solutions)
+        return self
+
+    if TYPE_CHECKING:  # the parameters that `_store` has set
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _store(self, arguments: Mapping[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
+        raise NotImplementedError
+
+    def _score_piece(self, X: Matrix) -> Floats:
+        """A column for each binary problem, without the intercept."""
+        raise NotImplementedError
+
+    def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
+        X, y = validate_data(self, X, y, **_ARRAYS)
+        return X, y
+
+    def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
+        return validate_data(self, X, reset=reset, **_ARRAYS)
+
+    def _piece_width(self, X: Matrix) -> float:
+        """Values that scoring holds for each row."""
+        return float(X.size / X.shape[0]) + len(self.intercept_)
+
+    def _scores(
+        self, X: ArrayLike, finish: Callable[[Floats], NDArray[Any]] = lambda scores: scores
+    ) -> NDArray[Any]:
+        """Score the rows piece by piece; `finish` reduces each piece before they are joined."""
+        check_is_fitted(self, "intercept_")
+        rows = self._check_rows(X)
+        n, step = count_rows(rows), max(1, int(PIECE_VALUES / self._piece_width(rows)))
+        results = []
+        for first in range(0, n, step):
+            with np.errstate(all="ignore"):
+                scores = self._score_piece(rows[first : first + step] if step < n else rows)
+                scores += self.intercept_
+            if not np.isfinite(scores).all():
+                raise ValueError(
+                    "Some scores overflow: X has values far beyond those that the model was "
+                    "trained on. Apply the same feature scaling as in training."
+                )
+            results.append(finish(scores))
+        return np.concatenate(results)
+
+    def _settings(self, started: float, report: Callable[[float], None] | None) -> Settings:
+        seed = getattr(self, "random_state", None) or 0
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31 - 1)
+        max_iter = math.inf if self.max_iter < 0 else self.max_iter
+        return Settings(
+            *(float(self.tol), thread_count(self.n_jobs), max_iter, self.max_time or math.inf),
+            *(int(seed), report, started),
+        )
+
+    def _keep_certificate(self, solutions: Sequence[Solution]) -> None:
+        self.objective_ = float(sum(solution.certificate.primal for solution in solutions))
+        self.dual_gap_ = float(np.max([solution.certificate.gap for solution in solutions]))
+        self.converged_ = all(solution.converged for solution in solutions)
+        if self.converged_:
+            return
+        steps = max(solution.iterations for solution in solutions)
+        if 0 <= self.max_iter <= steps:
+            cause = f"Solver terminated early (max_iter={self.max_iter})"
+        elif self.max_time is not None:
+            cause = f"Solver terminated early (max_time={self.max_time})"
+        else:
+            cause = f"Rounding errors are larger than tol={self.tol}"
+        warnings.warn(
+            f"{cause}. {type(self).__name__} has not converged: its relative duality gap is "
+            f"{self.dual_gap_:.2g}. Feature scaling or a smaller C usually helps.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def count_rows(X: Any) -> int:
+    """Of a matrix or, for a callable kernel, of any sequence."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def dense(matrix: Matrix) -> Floats:
+    """Coefficients that may be stored sparse, as an array."""
+    array: Floats = matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)
+    return array
+
+
+def as_sparse(matrix: Matrix) -> Matrix:
+    """CSR, of the class that scikit-learn is configured to return."""
+    arrays = sklearn.get_config()["sparse_interface"] == "sparray"
+    return (sp.csr_array if arrays else sp.csr_matrix)(matrix)
+
+
+@contextmanager
+def _progress_bar(name: str, verbose: bool | int) -> Iterator[Callable[[float], None] | None]:
+    if not verbose:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(f"Fitting {name}", total=1.0)
+        yield lambda done: bar.update(task, completed=done)
+        bar.update(task, completed=1.0)

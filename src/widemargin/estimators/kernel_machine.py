@@ -1,0 +1,174 @@
+"""What the estimators with support vectors share: kernels in training and in prediction."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.compute.memory import memory_limit
+from widemargin.compute.threads import Team, thread_count, usable_cores
+from widemargin.estimators.base import SupportVectorMachine, as_sparse, count_rows, dense
+from widemargin.estimators.weights import weighted_variance
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.batch import Settings, Solver, Task, solve_all
+from widemargin.solvers.kernel.solver import KernelSolver
+from widemargin.solvers.problem import ScalingError, Solution
+
+CACHE_SHARE = 0.25  # of the memory that the process may use, shared with sibling workers
+
+# Kept beside the estimators, not on them: predicting must not change what is pickled or saved.
+_EXPANSIONS: "weakref.WeakKeyDictionary[Any, Expansion]" = weakref.WeakKeyDictionary()
+
+
+class KernelMachine(SupportVectorMachine):
+    """A model of the form Σ dual_coef_i · K(support vector_i, x) + intercept."""
+
+    kernel: str | Callable[[Any, Any], Any]
+    gamma: str | float
+    degree: int
+    coef0: float
+    cache_size: float | None
+    dual_coef_: Matrix
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight vector of each binary problem; for the linear kernel only."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        check_is_fitted(self, "intercept_")
+        sparse = sp.issparse(self.support_vectors_)
+        coef = as_sparse(self._weights) if sparse else self._weights.view()
+        (coef.data if sparse else coef).flags.writeable = False
+        return coef
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
+        """The solver for the training rows X."""
+        if callable(self.kernel):
+            X = self._call_kernel(X, X)
+        if callable(self.kernel) or self.kernel == "precomputed":
+            return KernelSolver(KernelMatrix.of_values(X), cache_bytes)
+        return KernelSolver(KernelMatrix.of_rows(X, self._kernel()), cache_bytes)
+
+    def _solve(
+        self, X: Matrix, weights: Floats, tasks: Sequence[Task], settings: Settings
+    ) -> list[Solution]:
+        self.gamma_ = self._resolve_gamma(X, weights)
+        if self.cache_size is None:
+            cache_bytes = CACHE_SHARE * memory_limit() * thread_count(None) / usable_cores()
+        else:
+            cache_bytes = min(self.cache_size * 2**20, memory_limit())
+        solver = self._solver(X, int(cache_bytes / min(settings.threads, len(tasks))))
+        solutions = solve_all(solver, tasks, settings)
+        self.fit_status_ = int(not all(solution.converged for solution in solutions))
+        return solutions
+
+    def _keep_support(self, X: Matrix, support: Indices, dual_coef: Floats) -> None:
+        self.support_ = support.astype(np.int32)
+        self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
+        self.dual_coef_ = dual_coef
+        if callable(self.kernel):
+            self._training_rows = X
+        if callable(self.kernel) or self.kernel == "precomputed":
+            self.support_vectors_ = np.empty((0, 0))
+        elif sp.issparse(X):
+            self.support_vectors_ = as_sparse(X[support].astype(np.float64))
+            self.dual_coef_ = as_sparse(dual_coef)
+        else:
+            self.support_vectors_ = np.ascontiguousarray(X[support], dtype=np.float64)
+
+    def _kernel(self) -> Kernel:
+        if self.kernel == "linear":
+            return Kernel("poly")
+        return Kernel(str(self.kernel), self.gamma_, float(self.coef0), int(self.degree))
+
+    def _resolve_gamma(self, X: Matrix, weights: Floats) -> float:
+        if self.kernel not in ("rbf", "poly", "sigmoid"):
+            return 0.0
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        with np.errstate(all="ignore"):
+            variance = weighted_variance(X, weights) if self.gamma == "scale" else 1.0
+        if not variance < np.inf:
+            raise ScalingError
+        return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
+
+    def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
+        if callable(self.kernel):  # it may take anything: strings, graphs, ...
+            check_consistent_length(X, y)
+            return X, column_or_1d(y, warn=True)
+        X, y = super()._check_training_data(X, y)
+        self._check_precomputed(X, X.shape[0])
+        return X, y
+
+    def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
+        if callable(self.kernel):
+            return X
+        X = super()._check_rows(X, reset=reset)
+        self._check_precomputed(X, X.shape[0] if reset else self.shape_fit_[0])
+        return X
+
+    def _check_precomputed(self, X: Matrix, n_training_rows: int) -> None:
+        if self.kernel == "precomputed" and sp.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        if self.kernel == "precomputed" and X.shape[1] != n_training_rows:
+            raise ValueError(
+                f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+
+    def _call_kernel(self, X: Any, training_rows: Any) -> Floats:
+        assert callable(self.kernel)
+        values: Floats = check_array(
+            dense(self.kernel(X, training_rows)), dtype=np.float64, input_name="the kernel's result"
+        )
+        if values.shape != (wanted := (count_rows(X), count_rows(training_rows))):
+            raise ValueError(f"The kernel function must return shape {wanted}, not {values.shape}.")
+        return values
+
+    def _piece_width(self, X: Matrix) -> float:
+        if callable(self.kernel):
+            return 1e-9  # its input may not be one that can be sliced
+        return super()._piece_width(X)
+
+    def _score_piece(self, X: Matrix) -> Floats:
+        if self.kernel == "linear":
+            return dense(X @ self._weights.T)
+        return self._kernel_scores(X)
+
+    def _kernel_scores(self, X: Matrix) -> Floats:
+        return self._sums(X, [np.arange(len(self.support_))])[0]
+
+    def _sums(self, X: Matrix, parts: Sequence[Indices]) -> list[Floats]:
+        """For each part of the support vectors, K(X, part) @ dual_coef_[:, part].T."""
+        dual_coef = dense(self.dual_coef_)
+        terms = [(part, dual_coef[:, part]) for part in parts]
+        if callable(self.kernel):
+            X = self._call_kernel(X, self._training_rows)
+        if callable(self.kernel) or self.kernel == "precomputed":
+            return [X[:, self.support_[part]] @ factors.T for part, factors in terms]
+        if len(self.support_) == 0:
+            return [np.zeros((X.shape[0], len(dual_coef))) for _ in parts]
+        with Team(thread_count(self.n_jobs)) as team:
+            return self._expansion().sums(X, terms, team)
+
+    def _expansion(self) -> Expansion:
+        vectors, kernel, known = self.support_vectors_, self._kernel(), _EXPANSIONS.get(self)
+        if known is None or known.vectors is not vectors or known.kernel != kernel:
+            known = _EXPANSIONS[self] = Expansion(vectors, kernel)
+        # Compiled loops check no bounds, so the shapes are checked here.
+        shape = (self.dual_coef_.shape[1], self.n_features_in_)
+        if vectors.shape != shape or not self.n_support_.sum() == len(self.support_) == shape[0]:
+            raise ValueError(f"The internal representation of {type(self).__name__} was altered")
+        return known

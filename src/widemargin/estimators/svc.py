@@ -1,0 +1,187 @@
+"""Kernel classifiers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators.multiclass import Contests, tally
+from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
+from widemargin.solvers.batch import Settings, Solver, Task
+from widemargin.solvers.linear.solver import LinearSolver
+from widemargin.solvers.problem import Solution, classification
+
+
+class KernelClassifier(Classifier, KernelMachine):
+    """Lays out the binary problems' support vectors as LIBSVM does."""
+
+    decision_function_shape: str
+    break_ties: bool
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Scores of shape (n_samples,) for two classes, else (n_samples, n_classes).
+
+        With two classes, a positive score means `classes_[1]`. One-vs-one, a class's score
+        is its number of votes, plus a fraction from its pairs' scores that breaks ties;
+        `decision_function_shape="ovo"` gives the pairs' own scores instead.
+        """
+        if self.decision_function_shape == "ovo" and len(getattr(self, "classes_", ())) > 2:
+            return self._scores(X)
+        return super().decision_function(X)
+
+    def _tasks(self, contests: Contests) -> list[Task]:
+        raise NotImplementedError
+
+    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
+        if self.decision_function_shape == "ovo" and self.multi_class == "ovr":
+            raise ValueError("decision_function_shape='ovo' needs multi_class='ovo'.")
+        contests = self._contests(y, weights)
+        solutions = self._solve(X, weights, self._tasks(contests), settings)
+        self._keep_boundaries(contests, solutions)
+        self.n_iter_ = contests.spread([solution.iterations for solution in solutions])
+        if self.kernel == "linear":
+            self._weights = contests.spread_coefficients(np.array([s.weights for s in solutions]))
+
+        ids = np.concatenate([solution.ids for solution in solutions])
+        support = np.flatnonzero(np.bincount(ids))
+        support = support[np.argsort(contests.codes[support], kind="stable")]
+        counts = np.bincount(contests.codes[support], minlength=contests.n_classes)
+        self.n_support_ = counts.astype(np.int32)
+        self._keep_support(X, support, self._lay_out(contests, solutions, ids, support))
+        return solutions
+
+    def _lay_out(
+        self, contests: Contests, solutions: Sequence[Solution], ids: Indices, support: Indices
+    ) -> Floats:
+        """`dual_coef_`. One-vs-one, a vector's column lists the other classes in order."""
+        column = np.empty(len(contests.codes), np.intp)
+        column[support] = np.arange(len(support))
+        rows = np.repeat(np.arange(len(solutions)), [len(solution.ids) for solution in solutions])
+        if self._paired:
+            own = contests.codes[ids]
+            other = contests.sides[contests.solved].sum(axis=1)[rows] - own
+            rows = other - (other > own)
+        dual_coef = np.zeros((contests.n_classes - 1 if self._paired else len(solutions), len(support)))
+        dual_coef[rows, column[ids]] = np.concatenate([solution.beta for solution in solutions])
+        return dual_coef if self._paired else contests.spread_coefficients(dual_coef)
+
+    def _kernel_scores(self, X: Matrix) -> Floats:
+        if not self._paired:
+            return super()._kernel_scores(X)
+        by_class = np.split(np.arange(len(self.support_)), self.n_support_.cumsum()[:-1])
+        sums = np.stack(self._sums(X, by_class), axis=1)  # [row, class, other class]
+        first, second = np.triu_indices(len(by_class), 1)
+        scores: Floats = sums[:, first, second - 1] + sums[:, second, first]
+        return scores
+
+    def _winners(self, scores: Floats) -> Indices:
+        if self.break_ties or not self._paired:
+            return super()._winners(scores)
+        winners: Indices = tally(scores, len(self.classes_), break_ties=False).argmax(axis=1)
+        return winners
+
+
+class SVC(KernelClassifier):
+    """Support vector classification with any kernel, solved to a proven optimum.
+
+    Minimises ½‖w‖² + C Σ weight_i · max(0, 1 − y_i f(x_i)).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of violating the margin. `np.inf` asks for a hard margin.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns their kernel matrix.
+    degree : int, default=3
+        Of the polynomial kernel (gamma · x·z + coef0)^degree.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is 1 / (n_features · X.var()), and "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        Of the polynomial and sigmoid kernels.
+    shrinking, probability
+        Accepted for compatibility. The solver decides when to shrink; `probability` must be off.
+    tol : float, default=1e-3
+        The largest violation of the optimality (KKT) conditions, as in LIBSVM.
+    cache_size : float, optional
+        Megabytes of kernel values to keep, over all threads. By default, up to a quarter
+        of the memory that the process may use.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+    max_iter : int, default=-1
+        The most solver steps for each binary problem; -1 is no limit.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        A column for each class, or for each pair.
+    break_ties : bool, default=True
+        Let scores decide tied votes. Otherwise the first of the tied classes wins.
+    random_state : int or RandomState, optional
+        Orders the rows for wide linear problems. None is a fixed order: fits always repeat.
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        A binary problem for each pair of classes, or for each class against the rest.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    max_time : float, optional
+        Seconds after which the solver returns what it has, with `converged_` False.
+
+    Attributes
+    ----------
+    objective_ : float
+        The primal objective, summed over the binary problems.
+    dual_gap_ : float
+        The largest relative duality gap among them: no model is better by more than this share.
+    converged_ : bool
+    margin_ : ndarray of shape (n_problems,)
+        The width 2/‖w‖ of each margin.
+    gamma_ : float
+        The value that `gamma` came to.
+    classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, coef_, \
+intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
+        As in scikit-learn. One-vs-rest, `dual_coef_` has a row for each class.
+
+    Examples
+    --------
+    >>> from widemargin import SVC
+    >>> model = SVC(kernel="linear").fit([[0, 0], [1, 1], [3, 3], [4, 4]], ["a", "a", "b", "b"])
+    >>> model.predict([[1.5, 2.0]]).tolist(), model.support_.tolist(), model.converged_
+    (['a'], [1, 2], True)
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**RULES, "C": POSITIVE_OR_INFINITE}
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        multi_class: str = "ovo",
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _tasks(self, contests: Contests) -> list[Task]:
+        C = float(self.C)
+        return contests.tasks(lambda *rows: classification(*rows, C), positives_first=False)
+
+    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
+        if self.kernel == "linear":
+            return LinearSolver(X, kkt=True)
+        return super()._solver(X, cache_bytes)

@@ -1,0 +1,1 @@
+"""Kernel functions, blocks of kernel values, and their cache."""

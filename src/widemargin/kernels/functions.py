@@ -1,0 +1,88 @@
+"""The built-in kernels, each as K(x, z) = curve(scale · x·z + offset(x) + offset(z)).
+
+That form survives a shift of the origin, which only changes the offsets. So every kernel
+can work on the shifted rows of a `Layout`, and all share one loop for the products.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats
+from widemargin.compute.jit import inline
+from widemargin.compute.lanes import exp2, maximum, where_greater
+from widemargin.compute.rows import Rows, project, squared_norms
+
+POWER_OF_TWO, POWER, TANH = range(3)
+_LOG2_E = math.log2(math.e)
+
+
+class Curve(NamedTuple):
+    """A kernel in the form that compiled code reads."""
+
+    shape: int
+    scale: float
+    degree: int
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """ "rbf", "poly", "sigmoid" or "linear", with scikit-learn's parameters."""
+
+    name: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 1
+
+    @property
+    def definite(self) -> bool:
+        """Whether every kernel matrix is positive semi-definite, so that a gap is a proof."""
+        return self.name != "sigmoid" and not (
+            self.name == "poly" and self.coef0 < 0 and self.degree > 1
+        )
+
+    @property
+    def curve(self) -> Curve:
+        """The scale and the function that follows it."""
+        if self.name == "rbf":
+            return Curve(POWER_OF_TWO, 2 * self.gamma * _LOG2_E, 1)
+        return Curve(TANH if self.name == "sigmoid" else POWER, self.gamma, self.degree)
+
+    def offsets(self, rows: Rows, centre: Floats) -> tuple[Floats, Floats]:
+        """For rows that had `centre` subtracted: their offsets, and how far rounding carries.
+
+        An error of one part in 1/ε in the arithmetic changes a kernel value of row i by up
+        to about ε times the second result's i-th entry.
+        """
+        norms = squared_norms(rows)
+        if self.name == "rbf":
+            # Only rows close to row i have a kernel value worth counting, and they share its norm.
+            return -self.gamma * _LOG2_E * norms, 1 + 2 * self.gamma * norms
+        along = np.empty(rows.n_rows)
+        project(rows, np.arange(rows.n_rows), centre, 0.0, along)
+        offsets = self.gamma * (along + centre @ centre / 2) + self.coef0 / 2
+        largest = self.gamma * np.sqrt(norms * norms.max()) + np.abs(offsets) + np.abs(offsets).max()
+        if self.name == "sigmoid":
+            return offsets, 1 + largest
+        return offsets, max(self.degree, 1) * largest**self.degree
+
+
+@inline
+def apply_curve(curve: Curve, x: Any) -> Any:
+    """The kernel values for a line of arguments."""
+    if curve.shape == POWER_OF_TWO:
+        return exp2(x)
+    if curve.shape == TANH:
+        decay = exp2(maximum(x, 0.0 - x) * (-2 * _LOG2_E))
+        size = (1.0 - decay) / (1.0 + decay)
+        return where_greater(x, 0.0, size, 0.0 - size)
+    remaining = curve.degree
+    power = x if remaining & 1 else where_greater(x, x, x, 1.0)
+    while remaining > 1:  # by repeated squaring
+        remaining >>= 1
+        x = x * x
+        if remaining & 1:
+            power = power * x
+    return power

@@ -1,0 +1,1 @@
+"""Arrays in, a certified `Solution` out: no labels, files or scikit-learn."""

@@ -1,0 +1,302 @@
+"""Minimise ½ βᵀKβ + pᵀβ over a box and one or two equalities, a block at a time.
+
+Blocks are optimised by SMO on their own kernel tile, and only the variables that moved
+need a kernel row. Once most variables have settled, the rest become a smaller problem of
+the same kind. The bulk runs in float32; where its rounding could matter to the answer,
+the variables near the margin are finished in float64.
+"""
+
+import math
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.threads import SHARE_WORK, STEP_WORK
+from widemargin.kernels.cache import (
+    DIRECT,
+    FRESH,
+    KEPT,
+    READ_WORK,
+    WORTH_CACHING,
+    Moves,
+    RowCache,
+    apply_moves,
+    plan_moves,
+)
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.certificate import certify, dual_bound
+from widemargin.solvers.control import Control
+from widemargin.solvers.kernel import rounds
+from widemargin.solvers.kernel.block import Block
+from widemargin.solvers.kernel.face import face_work, minimise_on_face
+from widemargin.solvers.kernel.state import (
+    DualState,
+    assign,
+    groups,
+    intercepts,
+    slack,
+    violation,
+)
+from widemargin.solvers.problem import (
+    Certificate,
+    DualProblem,
+    NotSeparableError,
+    ScalingError,
+    Solution,
+)
+
+BLOCK_SIZE = 256  # larger blocks need fewer rounds, but each costs its square
+ROUNDING_SHARE = 0.1  # of tol, set aside for the gradient's rounding errors
+HOPELESS_ROUNDING = 0.01  # float64 errors of this size, where the margin is 1, are refused
+CORE_SHARE = 0.4  # unsettled variables become their own problem once they are this few
+CORE_GOAL = 0.02  # which is solved to this share of the violation before the rest is checked
+CHECK_WORK = 3e6  # between looks at whether to shrink or take Newton steps
+LARGEST_FACE = 2000  # its factor takes 32 MB and about 100 ms
+FACE_PATIENCE = 4.0  # SMO gets this many times a Newton step's work first
+
+
+class KernelSolver:
+    """Solves any number of problems over one kernel matrix, from any number of threads."""
+
+    def __init__(self, matrix: KernelMatrix, cache_bytes: int) -> None:
+        """`cache_bytes` is the cache of each problem that is being solved at one time."""
+        self._matrix = matrix
+        self._cache_bytes = cache_bytes
+        self._local = threading.local()
+
+    def __call__(self, problem: DualProblem, control: Control) -> Solution:
+        """Converge on the KKT violation, and report the gap."""
+        if not np.isfinite(self._matrix.rounding).all():
+            raise ScalingError
+        n = len(problem.ids)
+        run = _Run(control, self._rooms(), min(BLOCK_SIZE, len(self._matrix.rounding) * 2 + 32))
+        memory = self._memory(min(self._cache_bytes, 16 * n * n))
+        gradient = problem.linear + _kernel_sum(self._matrix, problem.ids, problem.start, run)
+        top = _Level(problem, gradient, self._matrix, memory, run)
+        goal = control.tol * (1 - ROUNDING_SHARE)
+        top.descend(goal)
+        rounding = top.rounding
+        if self._matrix.refine is not None and 2 * rounding > ROUNDING_SHARE * control.tol:
+            rounding = top.finish_in_float64(goal)
+        converged = violation(top.state) <= control.tol and rounding <= max(control.tol, 1e-6)
+        return _solution(problem, top.state, self._matrix.definite, converged, run.steps)
+
+    def _rooms(self) -> dict[Any, tuple[Block, Moves]]:
+        rooms: dict[Any, tuple[Block, Moves]] = self._local.__dict__.setdefault("rooms", {})
+        return rooms
+
+    def _memory(self, size: int) -> Floats:
+        """Cache memory is reused between problems: fresh pages cost as much as kernel values."""
+        if self._matrix.work * 2 < WORTH_CACHING:
+            return np.empty(0)
+        if len(getattr(self._local, "memory", ())) <= size // 8:
+            self._local.memory = None
+            self._local.memory = np.empty(min(2 * size, self._cache_bytes) // 8 + 1)
+        memory: Floats = self._local.memory
+        return memory
+
+
+@dataclass
+class _Run:
+    """What all levels of one solve share."""
+
+    control: Control
+    rooms: dict[Any, tuple[Block, Moves]]
+    block_size: int
+    steps: int = 0
+
+    @property
+    def exhausted(self) -> bool:
+        return self.steps > 0 and self.control.exhausted(self.steps)
+
+    def room(self, dtype: Any) -> tuple[Block, Moves]:
+        if dtype not in self.rooms:
+            self.rooms[dtype] = Block.create(self.block_size, dtype), Moves.create(self.block_size)
+        return self.rooms[dtype]
+
+
+class _Level:
+    """A problem over some of the variables, while the others stay where they are."""
+
+    def __init__(
+        self, problem: DualProblem, gradient: Floats, matrix: KernelMatrix, memory: Floats, run: _Run
+    ) -> None:
+        self.problem, self.matrix, self.run = problem, matrix, run
+        self.state = DualState.at_start(problem, gradient)
+        self.block, self.moves = run.room(matrix.dtype)
+        self.memory = memory[: len(memory) - len(memory) % 2].view(matrix.dtype)
+        self.cached = matrix.work > WORTH_CACHING
+        self.cache = RowCache.over(self.memory if self.cached else self.memory[:0], len(gradient))
+        self.entry_rounding = matrix.rounding[problem.ids]
+        self.rounding = 0.0  # the error to expect in the gradient
+
+    def descend(self, goal: float) -> None:
+        """Bring the violation down to `goal`, or to where rounding hides it."""
+        state, matrix, run = self.state, self.matrix, self.run
+        control, n = run.control, len(state.beta)
+        progress = rounds.Progress.create()
+        update_work = 2 * SHARE_WORK if control.team.size > 1 else STEP_WORK
+        since_core = since_face = face_cost = 0.0
+        while not run.exhausted:
+            floor = self.rounding * (1 if matrix.refine else 0.01)
+            steps = int(min(control.max_iter - run.steps, 2**60))
+            limits = rounds.Limits(
+                max(goal, floor), steps, CHECK_WORK, update_work, matrix.work, run.block_size
+            )
+            seen, work, pending = rounds.run_rounds(
+                *(state, matrix.source, matrix.scratch(), self.cache, self.block, self.moves),
+                *(progress, limits),
+            )
+            run.steps += int(progress.counts[rounds.STEPS])
+            if progress.counts[rounds.PENDING]:
+                self._update_gradient(pending)
+            self._watch_rounding()
+            if seen <= limits.goal:
+                return
+            control.progress(seen)
+            since_core += work
+            since_face += work
+            core_size = progress.counts[rounds.CANDIDATES]
+            if core_size < CORE_SHARE * n and self._core_pays(core_size, since_core):
+                self._solve_core(max(goal, CORE_GOAL * seen))
+                progress.counts[rounds.MEMBERS] = since_core = since_face = 0
+            elif matrix.definite and since_face > max(face_cost, CHECK_WORK):
+                free = np.flatnonzero(~state.at_bound)
+                size = min(len(free), LARGEST_FACE)
+                face_cost = FACE_PATIENCE * (face_work(size) + size * n * matrix.work)
+                if size > 1 and since_face > face_cost:
+                    face_cost = FACE_PATIENCE * self._solve_face(free, 4 * since_face)
+                    since_face = 0.0
+
+    def finish_in_float64(self, goal: float) -> float:
+        """Re-solve for every variable whose place float32 leaves in doubt; return the rounding."""
+        state, run = self.state, self.run
+        assert self.matrix.refine is not None
+        near = np.zeros(len(state.beta), np.bool_)
+        doubt = 4 * self.rounding + 2 * goal
+        while True:
+            near |= slack(state) < doubt
+            near |= ~state.at_bound
+            members = np.flatnonzero(near)
+            needed = np.flatnonzero(near | (state.beta != 0))
+            if len(members) == 0:
+                return 0.0
+            matrix = self.matrix.refine(state.ids[needed])
+            part = self.problem.restrict(members, state.beta[members])
+            part = part._replace(ids=needed.searchsorted(members))
+            sums = _kernel_sum(matrix, np.arange(len(needed)), state.beta[needed], run, part.ids)
+            level = _Level(part, part.linear + sums, matrix, self._lend(len(members)), run)
+            level.rounding = float(np.linalg.norm(state.beta[needed] * matrix.rounding))
+            level.descend(goal)
+            self._absorb(members, level.state.beta, level.state.gradient)
+            if run.exhausted or (slack(state)[~near] > 2 * self.rounding - goal / 10).all():
+                return level.rounding
+            doubt = max(2 * doubt, 4 * self.rounding)
+
+    def _watch_rounding(self) -> None:
+        errors = self.state.beta * self.entry_rounding
+        self.rounding = max(self.rounding, math.sqrt(errors @ errors))
+        hopeless = self.matrix.refine is None and self.rounding > HOPELESS_ROUNDING
+        if hopeless and self.rounding > HOPELESS_ROUNDING * np.abs(self.problem.linear).max():
+            raise NotSeparableError if self.problem.hard else ScalingError
+
+    def _core_pays(self, size: int, work_done: float) -> bool:
+        """Whether the work so far exceeds that of refilling a cache for `size` variables."""
+        if len(self.state.beta) < 2 * self.run.block_size:
+            return False
+        refill = np.count_nonzero(~self.state.at_bound) * size * self.matrix.work
+        return bool(work_done > CHECK_WORK + (20 * refill if self.cached else 0))
+
+    def _solve_core(self, goal: float) -> None:
+        state = self.state
+        members = np.flatnonzero((slack(state) <= 0) | ~state.at_bound)
+        if not 1 < len(members) < len(state.beta) * (1 + CORE_SHARE) / 2:
+            return
+        part = self.problem.restrict(members, state.beta[members])
+        core = _Level(part, state.gradient[members], self.matrix, self._lend(len(members)), self.run)
+        core.rounding = self.rounding
+        core.descend(goal)
+        self.rounding = core.rounding
+        self._absorb(members, core.state.beta, core.state.gradient)
+
+    def _solve_face(self, free: Indices, budget: float) -> float:
+        state, team = self.state, self.run.control.team
+        if len(free) > LARGEST_FACE:
+            rng = np.random.default_rng(self.run.steps)
+            free = np.sort(rng.choice(free, LARGEST_FACE, replace=False))
+        part = self.problem.restrict(free, state.beta[free])
+        tile = self.matrix.square(part.ids, team)
+        beta, work = minimise_on_face(part, tile, state.gradient[free], budget, team)
+        self._absorb(free, beta)
+        return work + len(free) * len(state.beta) * self.matrix.work
+
+    def _lend(self, size: int) -> Floats:
+        return self.cache.lend(2 * size * size) if self.cached else self.memory
+
+    def _absorb(self, members: Indices, beta: Floats, gradient: Floats | None = None) -> None:
+        """Take new values for some variables and, if it is known, their gradient."""
+        state = self.state
+        steps = beta - state.beta[members]
+        assign(state, members, beta)
+        moved, steps = members[steps != 0], steps[steps != 0]
+        if gradient is not None and not self.cached:
+            rest = np.delete(np.arange(len(state.beta)), members)
+            team = self.run.control.team
+            change = self.matrix.multiply(state.ids[moved], steps[None], state.ids[rest], team)
+            state.gradient[rest] += change[:, 0]
+        else:
+            for first in range(0, len(moved), self.run.block_size):
+                some = slice(first, first + self.run.block_size)
+                plan_moves(self.cache, state.ids, moved[some], steps[some], state.at_bound, self.moves)
+                counts = self.moves.counts
+                work = (counts[DIRECT] + counts[FRESH]) * self.matrix.work + counts[KEPT] * READ_WORK
+                self._update_gradient(work * len(state.beta))
+        if gradient is not None:
+            state.gradient[members] = gradient
+        self._watch_rounding()
+
+    def _update_gradient(self, work: float) -> None:
+        state, matrix = self.state, self.matrix
+
+        def update(some: slice) -> None:
+            values = self.cache.values[some.start :]
+            ids, gradient = state.ids[some], state.gradient[some]
+            apply_moves(matrix.source, matrix.scratch(), values, self.moves, ids, gradient)
+
+        self.run.control.team.split(update, len(state.beta), work)
+
+
+def _kernel_sum(
+    matrix: KernelMatrix, ids: Indices, beta: Floats, run: _Run, targets: Indices | None = None
+) -> Floats | float:
+    """Σ β_i K(ids_i, ·) at `targets`, which are the same rows by default."""
+    support = beta.nonzero()[0]
+    if len(support) == 0:
+        return 0.0
+    targets = ids if targets is None else targets
+    return matrix.multiply(ids[support], beta[support][None], targets, run.control.team)[:, 0]
+
+
+def _solution(
+    problem: DualProblem, state: DualState, definite: bool, converged: bool, steps: int
+) -> Solution:
+    beta, scores, b = state.beta, state.gradient - problem.linear, intercepts(state)
+    squared_norm, held = float(beta @ scores), 0.0
+    for intercept, some in zip(b, groups(state), strict=True):
+        scores[some] += intercept
+        held += intercept * problem.start[some].sum()
+    if not math.isfinite(squared_norm):
+        raise ScalingError
+    dual = dual_bound(problem, beta, squared_norm)
+    if definite:
+        squared_norm = max(squared_norm, 0.0)
+        certificate = certify(problem, scores, squared_norm, dual, held)
+    else:
+        certificate, squared_norm = Certificate(dual, math.nan, 1.0), math.nan
+    support = beta.nonzero()[0]
+    return Solution(
+        problem.ids[support], beta[support], b, squared_norm, certificate, converged, steps
+    )

@@ -1,0 +1,1 @@
+"""Solvers that hold the weight vector itself."""

@@ -1,0 +1,156 @@
+"""The one problem that every solver takes, and the answer that each gives."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats, Indices
+
+
+class DualProblem(NamedTuple):
+    """Minimise ½ βᵀKβ + pᵀβ + ½ ridge · Σ β_i²/cost_i over lower ≤ β ≤ upper.
+
+    This is LIBSVM's general form with the labels folded in: β_i = y_i α_i. The variables
+    before `split` keep the sum that they have in `start`, and so do those from `split` on.
+    Each such equality has an intercept as its multiplier. The model is Σ β_i K(x_i, ·) + b.
+    """
+
+    ids: Indices  # the data row of each variable
+    linear: Floats  # p
+    lower: Floats
+    upper: Floats
+    cost: Floats  # C times the row's weight; the weight alone under a hard margin
+    start: Floats
+    split: int
+    ridge: float = 0.0  # ½ turns a loss into its square
+    intercept: bool = True  # False drops the equality; linear solvers only
+    hard: bool = False  # the primal has constraints in place of a loss
+
+    def restrict(self, members: Indices, start: Floats) -> "DualProblem":
+        """The problem over these variables, given in ascending order."""
+        arrays = (self.ids, self.linear, self.lower, self.upper, self.cost)
+        ids, linear, lower, upper, cost = (array[members] for array in arrays)
+        split = int(members.searchsorted(self.split))
+        return DualProblem(ids, linear, lower, upper, cost, start, split, *self[-3:])
+
+
+class Certificate(NamedTuple):
+    """Bounds on the optimum from both sides."""
+
+    primal: float
+    dual: float
+    multiple: float  # `primal` is the objective of this multiple of the model
+
+    @property
+    def gap(self) -> float:
+        """(primal − dual) / max(|primal|, |dual|), where 0/0 is 0."""
+        if math.isinf(self.primal):
+            return 1.0
+        size = max(abs(self.primal), abs(self.dual))
+        return max(self.primal - self.dual, 0.0) / size if size else 0.0
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A model and its proof."""
+
+    ids: Indices  # the data rows of the non-zero variables
+    beta: Floats  # and their values
+    intercepts: Floats  # one for each equality
+    squared_norm: float  # ‖w‖²
+    certificate: Certificate
+    converged: bool
+    iterations: int
+    weights: Floats | None = None  # w itself, from a linear solver
+
+
+class NotSeparableError(ValueError):
+    """A hard margin was asked for where none exists."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "C=inf asks for a hard margin, but the classes cannot be separated with this kernel "
+            "(or only by a margin too thin for floating point). Use a finite C."
+        )
+
+
+class ScalingError(ValueError):
+    """Rounding errors are as large as the answer."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "float64 cannot hold this problem: its values are too large beside their differences. "
+            "Apply feature scaling (such as StandardScaler), or lower C, gamma or degree."
+        )
+
+
+def classification(
+    ids: Indices, signs: Floats, weights: Floats, C: float, *, squared: bool = False
+) -> DualProblem:
+    """Minimise ½‖w‖² + C Σ weight_i · max(0, 1 − sign_i f(x_i)), or the same with the max squared."""
+    hard = math.isinf(C)
+    cost = weights if hard else C * weights
+    room = np.copysign(np.inf if hard or squared else cost, signs)
+    lower, upper = np.minimum(room, 0.0), np.maximum(room, 0.0)
+    ridge = 0.5 if squared and not hard else 0.0
+    return DualProblem(
+        ids, -signs, lower, upper, cost, np.zeros(len(ids)), len(ids), ridge, hard=hard
+    )
+
+
+def regression(
+    ids: Indices, targets: Floats, weights: Floats, C: float, epsilon: float, *, squared: bool = False
+) -> DualProblem:
+    """Minimise ½‖w‖² + C Σ weight_i · max(0, |target_i − f(x_i)| − ε), or with the max squared.
+
+    Each row has a variable for either side of the tube, unless the tube has no width.
+    """
+    if epsilon == 0:
+        problem = classification(ids, np.ones(len(ids)), weights, C, squared=squared)
+        return problem._replace(linear=-targets, lower=-problem.upper)
+    return _two_sided(ids, targets, weights, C, epsilon, squared)
+
+
+def nu_regression(ids: Indices, targets: Floats, weights: Floats, C: float, nu: float) -> DualProblem:
+    """Regression in which ε is a variable too, at a price of C·ν for each unit of weight."""
+    side = _fill(C * weights, C * nu * weights.sum() / 2)
+    problem = _two_sided(ids, targets, weights, C, 0.0, False)
+    return problem._replace(start=np.concatenate([side, -side]), split=len(ids))
+
+
+def nu_classification(ids: Indices, signs: Floats, weights: Floats, nu: float) -> DualProblem:
+    """The nearest points of two reduced convex hulls. Positive rows must come first."""
+    split, half = int(np.count_nonzero(signs > 0)), nu * weights.sum() / 2
+    largest = 2 * min(weights[:split].sum(), weights[split:].sum()) / weights.sum()
+    if nu > largest * (1 + 1e-12):
+        raise ValueError(
+            f"The specified nu is infeasible: with these class sizes and weights it can be at "
+            f"most {largest:.4g}, twice the smaller class's share, but it is {nu}."
+        )
+    start = np.concatenate([_fill(weights[:split], half), -_fill(weights[split:], half)])
+    problem = classification(ids, signs, weights, 1.0)
+    return problem._replace(linear=np.zeros(len(ids)), start=start, split=split)
+
+
+def one_class(ids: Indices, weights: Floats, nu: float) -> DualProblem:
+    """The point of one reduced convex hull that is nearest to the origin."""
+    problem = classification(ids, np.ones(len(ids)), weights, 1.0)
+    return problem._replace(linear=np.zeros(len(ids)), start=_fill(weights, nu * weights.sum()))
+
+
+def _two_sided(
+    ids: Indices, targets: Floats, weights: Floats, C: float, epsilon: float, squared: bool
+) -> DualProblem:
+    signs = np.repeat([1.0, -1.0], len(ids))
+    problem = classification(np.tile(ids, 2), signs, np.tile(weights, 2), C, squared=squared)
+    return problem._replace(linear=epsilon * signs - np.tile(targets, 2))
+
+
+def _fill(limits: Floats, amount: float) -> Floats:
+    """Values up to their limits that sum to `amount`: the first ones full, the last ones 0."""
+    before = np.cumsum(limits) - limits
+    values: Floats = np.clip(amount - before, 0.0, limits)
+    dust = 1e-12 * limits
+    return np.where(values < dust, 0.0, np.where(values > limits - dust, limits, values))
