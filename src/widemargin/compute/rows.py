@@ -101,16 +101,19 @@ def _dense_dot(rows: DenseRows, i: int, w: Floats) -> float:
 
 @implements(dot, SparseRows, inlined=True)
 def _sparse_dot(rows: SparseRows, i: int, w: Floats) -> float:
-    # Two sums hide the latency of each other's additions.
+    values, columns = rows.values, rows.columns
     k, stop = span(rows, i)
-    even = odd = 0.0
-    while k + 1 < stop:
-        even += at(rows.values, k) * at(w, at(rows.columns, k))
-        odd += at(rows.values, k + 1) * at(w, at(rows.columns, k + 1))
-        k += 2
-    if k < stop:
-        even += at(rows.values, k) * at(w, at(rows.columns, k))
-    return even + odd
+    s0 = s1 = s2 = s3 = 0.0  # four sums hide the latency of each other
+    while k + 3 < stop:
+        s0 += at(values, k) * at(w, at(columns, k))
+        s1 += at(values, k + 1) * at(w, at(columns, k + 1))
+        s2 += at(values, k + 2) * at(w, at(columns, k + 2))
+        s3 += at(values, k + 3) * at(w, at(columns, k + 3))
+        k += 4
+    for last in range(k, k + 3):  # a fixed count keeps LLVM from vectorising so short a loop
+        if last < stop:
+            s0 += at(values, last) * at(w, at(columns, last))
+    return (s0 + s1) + (s2 + s3)
 
 
 @inline
@@ -152,3 +155,20 @@ def combine(rows: Rows, ids: Indices, factors: Floats, w: Floats) -> None:
     for k in range(len(ids)):
         if factors[k] != 0:
             axpy(rows, ids[k], factors[k], w)
+
+
+def column_squares(rows: Rows, ids: Indices, factors: Floats) -> Floats:
+    """Σ factors[k] · x_ids[k]² for each column, and then for a column of ones."""
+    squares = np.zeros(rows.n_features + 1)
+    _add_squares(rows, ids, factors, squares)
+    return squares
+
+
+@compiled
+def _add_squares(rows: Rows, ids: Indices, factors: Floats, squares: Floats) -> None:
+    for k in range(len(ids)):
+        start, stop = span(rows, ids[k])
+        for j in range(stop - start):
+            value = at(rows.values, start + j)
+            squares[column(rows, start, j)] += factors[k] * value * value
+        squares[rows.n_features] += factors[k]

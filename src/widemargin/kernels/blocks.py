@@ -102,19 +102,37 @@ def add_products(
 
 @compiled
 def write_rows(
-    source: Source, scratch: Scratch, queries: Indices, targets: Indices, out: Floats, starts: Indices
+    source: Source,
+    scratch: Scratch,
+    rows: Indices,
+    columns: Indices,
+    out: Floats,
+    starts: Indices,
+    padded: bool,
 ) -> None:
-    """out[starts[q] + t] = K(queries[q], targets[t])."""
+    """out[starts[r] + c] = K(rows[r], columns[c]), for a symmetric K.
+
+    If each row of `out` is `padded` to whole lines, the columns are packed and lines are
+    stored as they come. Otherwise the rows are packed, which is cheaper when they are few.
+    """
+    queries, targets = (columns, rows) if padded else (rows, columns)
+    tile = scratch.tile
     for first in range(0, len(queries), scratch.capacity):
         packed = queries[first : first + scratch.capacity]
         _pack(source, scratch, packed, 1)
         for start in range(0, len(targets), TILE_TARGETS):
             some = targets[start : start + TILE_TARGETS]
             _compute_tile(source, scratch, packed, some)
-            for q in range(len(packed)):
-                position = starts[first + q] + start
+            if padded:
                 for t in range(len(some)):
-                    out[np.uint64(position + t)] = at(scratch.tile, t * TILE_QUERIES + q)
+                    position = starts[start + t] + first
+                    for q in range(0, len(packed), width(tile)):
+                        store(out, position + q, load(tile, t * TILE_QUERIES + q))
+            else:
+                for q in range(len(packed)):
+                    position = starts[first + q] + start
+                    for t in range(len(some)):
+                        out[np.uint64(position + t)] = at(tile, t * TILE_QUERIES + q)
         _pack(source, scratch, packed, 0)
 
 

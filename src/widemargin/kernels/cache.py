@@ -67,10 +67,10 @@ class Moves(NamedTuple):
 def plan_moves(
     cache: RowCache, ids: Indices, variables: Indices, steps: Floats, at_bound: Flags, moves: Moves
 ) -> None:
-    """Find or assign a slot for each variable's row. Only rows `at_bound` are ever evicted.
+    """Find or assign a slot for each variable's row.
 
-    Keeping the free variables' rows, and computing rows directly once no slot is left, keeps a
-    cache that is too small from thrashing.
+    A variable at a bound seldom moves again: its row is not admitted, and may be evicted.
+    A free variable's row stays, so that a cache that is too small does not thrash.
     """
     counters, counts, n = cache.counters, moves.counts, len(cache.slot)
     counters[ROUND] += 1
@@ -83,10 +83,10 @@ def plan_moves(
         i = variables[k]
         if cache.slot[i] < 0:
             slot = -1
-            if counters[USED] < len(cache.owner):
+            if not at_bound[i] and counters[USED] < len(cache.owner):
                 slot = counters[USED]
                 counters[USED] += 1
-            while slot < 0 and unseen > 0:
+            while not at_bound[i] and slot < 0 and unseen > 0:
                 unseen -= 1
                 hand = counters[HAND] = (counters[HAND] + 1) % len(cache.owner)
                 if cache.last_used[hand] < counters[ROUND] and at_bound[cache.owner[hand]]:
@@ -113,7 +113,7 @@ def apply_moves(
     """gradient += Σ step · K(moved row, ids). The cache's `values` start at the first of `ids`."""
     direct, fresh, kept = moves.counts[DIRECT], moves.counts[FRESH], moves.counts[KEPT]
     add_products(source, scratch, moves.direct_ids[:direct], moves.direct_steps, ids, gradient)
-    write_rows(source, scratch, moves.fresh_ids[:fresh], ids, values, moves.fresh_starts)
+    write_rows(source, scratch, moves.fresh_ids[:fresh], ids, values, moves.fresh_starts, False)
     starts, steps = moves.kept_starts, moves.kept_steps
     for k in range(0, kept - 3, 4):  # four rows for each trip through the gradient
         r0, r1 = values[starts[k] :], values[starts[k + 1] :]

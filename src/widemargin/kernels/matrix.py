@@ -104,7 +104,7 @@ class KernelMatrix:
         starts = np.arange(len(ids)) * len(ids)
 
         def part(some: slice) -> None:
-            write_rows(self.source, self.scratch(), ids[some], ids, out, starts[some])
+            write_rows(self.source, self.scratch(), ids[some], ids, out, starts[some], False)
 
         team.split(part, len(ids), len(out) * self.work)
         return out.reshape(len(ids), len(ids))

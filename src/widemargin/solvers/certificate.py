@@ -34,10 +34,9 @@ def certify(
 
 
 @inline
-def loss(problem: DualProblem, index: int, score: float) -> float:
-    """What variable i adds to the primal objective, unless the margin is hard."""
+def loss(problem: DualProblem, index: int, shortfall: float) -> float:
+    """What a variable adds to the primal objective when −p − f is `shortfall`."""
     i = np.uint64(index)
-    shortfall = -problem.linear[i] - score
     stiffness = 1 / problem.ridge if problem.ridge > 0 else _RIGID
     beta = clip(shortfall * problem.cost[i] * stiffness, problem.lower[i], problem.upper[i])
     return float(beta * shortfall * (0.5 if problem.ridge > 0 else 1.0))
@@ -55,16 +54,17 @@ def _primal_bound(
         held, squared_norm, stiffness, problem.cost, targets, scores, problem.lower, problem.upper
     )
     left, right = 0.98, 1.02  # near the optimum this narrow bracket is enough, and is quick
-    t = minimise_along(ray, left, right, bent)
+    t = minimise_along(ray, left, right, bent, 0.0)
     if t == left:
-        t = minimise_along(ray, 0.0, left, bent)
+        t = minimise_along(ray, 0.0, left, bent, 0.0)
     while t == right < 1e6:
         left, right = right, 8 * right
-        t = minimise_along(ray, left, right, bent)
-    value = t * (t * squared_norm / 2 + held)
+        t = minimise_along(ray, left, right, bent, 0.0)
+    best, plain = t * (t * squared_norm / 2 + held), squared_norm / 2 + held
     for i in range(len(scores)):
-        value += loss(problem, i, t * scores[i])
-    return value, t
+        best += loss(problem, i, targets[i] - t * scores[i])
+        plain += loss(problem, i, targets[i] - scores[i])
+    return (best, t) if best < plain - 1e-15 * abs(plain) else (plain, 1.0)
 
 
 @inner

@@ -3,24 +3,30 @@
 import numpy as np
 
 from widemargin.compute.arrays import Floats
-from widemargin.solvers.problem import ScalingError
+from widemargin.compute.jit import compiled
+from widemargin.compute.lapack import factorise, solve_factorised
 
 
-def upper_factor(matrix: Floats, damping: float) -> Floats:
-    """U with UᵀU = matrix + δ · its diagonal, for the first δ from `damping` up that works.
+@compiled
+def damped_factor(matrix: Floats, scale: float, extra: Floats, damping: float, out: Floats) -> None:
+    """out = U with UᵀU ≈ scale · matrix + diag(extra), using upper triangles alone.
 
-    Only the upper triangle is read. Callers search along the direction that U gives, so
-    damping costs them speed but never accuracy.
+    The diagonal grows by the share `damping`, or as much more as it takes. Callers search
+    along the direction that U gives, so damping costs them speed but never accuracy.
     """
-    diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
-    original = diagonal.copy()
-    try:
-        while damping < 1e6:
-            diagonal[:] = original + damping * (np.abs(original) + 1e-100)
-            try:
-                return np.linalg.cholesky(matrix, upper=True)
-            except np.linalg.LinAlgError:
-                damping *= 16
-        raise ScalingError
-    finally:
-        diagonal[:] = original
+    while True:
+        for i in range(len(matrix)):
+            source, target = matrix[i, i:], out[i, i:]
+            for k in range(len(source)):
+                target[k] = scale * source[k] if damping < np.inf else 0.0
+            diagonal = out[i, i] + extra[i]
+            out[i, i] = diagonal + damping * (abs(diagonal) + 1e-100) if damping < np.inf else 1.0
+        if factorise(out):
+            return
+        damping = damping * 16 if damping < 1e6 else np.inf  # the last resort is no matrix at all
+
+
+@compiled
+def solve_with(factor: Floats, vector: Floats) -> None:
+    """Replace `vector` by (UᵀU)⁻¹ vector."""
+    solve_factorised(factor, vector)

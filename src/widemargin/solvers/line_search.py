@@ -33,8 +33,10 @@ def clip(value: float, lower: float, upper: float) -> float:
 
 
 @inner
-def minimise_along(ray: Ray, left: float, right: float, bent: Indices) -> float:
+def minimise_along(ray: Ray, left: float, right: float, bent: Indices, precision: float) -> float:
     """The minimiser in [left, right]. `bent` is room for one index a variable.
+
+    It is exact, or else within the relative `precision` above the minimiser.
 
     Bisection that drops each term once it is a straight line over the bracket, so that
     the whole search costs about two passes.
@@ -56,6 +58,8 @@ def minimise_along(ray: Ray, left: float, right: float, bent: Indices) -> float:
     if at_left - _pull(ray, bent[:count], left) >= 0:
         return left
     for _ in range(BISECTIONS):
+        if right - left <= precision * right:
+            break
         if count == 0:
             share = at_left / (at_left - at_right) if at_left < at_right else 1.0
             return left + (right - left) * clip(share, 0.0, 1.0)

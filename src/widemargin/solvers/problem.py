@@ -8,6 +8,8 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 
+DUST = 1e-11  # a variable within this share of its range from a bound counts as on it
+
 
 class DualProblem(NamedTuple):
     """Minimise ½ βᵀKβ + pᵀβ + ½ ridge · Σ β_i²/cost_i over lower ≤ β ≤ upper.
@@ -152,5 +154,5 @@ def _fill(limits: Floats, amount: float) -> Floats:
     """Values up to their limits that sum to `amount`: the first ones full, the last ones 0."""
     before = np.cumsum(limits) - limits
     values: Floats = np.clip(amount - before, 0.0, limits)
-    dust = 1e-12 * limits
+    dust = DUST * limits
     return np.where(values < dust, 0.0, np.where(values > limits - dust, limits, values))

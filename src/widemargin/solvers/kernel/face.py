@@ -12,7 +12,7 @@ import numpy as np
 from widemargin.compute.arrays import Flags, Floats
 from widemargin.compute.jit import compiled, inner
 from widemargin.compute.threads import STEP_WORK, Team
-from widemargin.solvers.cholesky import upper_factor
+from widemargin.solvers.cholesky import damped_factor
 from widemargin.solvers.problem import DualProblem
 
 
@@ -41,8 +41,10 @@ def minimise_on_face(
     """Improve on `part.start`, whose variables are all free. Returns β and the work done."""
     size, eps = len(gradient), float(np.finfo(tile.dtype).eps)
     tile = tile.astype(np.float64, copy=False)
+    factor = np.zeros_like(tile)
+    damped_factor(tile, 1.0, np.zeros(size), 8 * eps, factor)
     face = Face(
-        *(tile, upper_factor(tile, 8 * eps), part.lower, part.upper, part.split),
+        *(tile, factor, part.lower, part.upper, part.split),
         *(part.start.copy(), gradient, np.ones(size, np.bool_), np.zeros((4, size))),
     )
     step_work = 2.0 * size**2 + 1000

@@ -22,11 +22,15 @@ from widemargin.solvers.kernel.smo import optimise_block, padded
 from widemargin.solvers.kernel.state import DualState, extremes, group_count, place
 
 FIRST_BLOCK = 32  # small first blocks spare the rows of variables that will return to zero
-BLOCK_GOAL = 0.1  # a block is solved to this share of the whole problem's violation
-STEPS_PER_MEMBER = 8  # and no longer than this: the rest of the problem has moved by then
+USUAL_BLOCK = 256  # it grows past this to hold the free variables, at the square of its size
+# A block is solved to a share of the whole problem's violation: further if every violator is in it.
+FULL_BLOCK_GOAL, BLOCK_GOAL = 0.1, 0.005
+STEPS_PER_MEMBER = 16  # and for no longer than this
 
 # Places in `Progress.counts`.
-SIZE, MEMBERS, STEPS, CANDIDATES, PENDING = range(5)
+SIZE, MEMBERS, MISSING, STEPS, CANDIDATES, PENDING = range(6)
+# Work that is left to the caller, who has threads to share it.
+NOTHING, TILE, UPDATE = range(3)
 
 
 class Progress(NamedTuple):
@@ -38,7 +42,7 @@ class Progress(NamedTuple):
     @classmethod
     def create(cls) -> "Progress":
         """Before the first round."""
-        return cls(np.array([FIRST_BLOCK, 0, 0, 0, 0], np.intp), np.zeros(4))
+        return cls(np.array([FIRST_BLOCK, 0, 0, 0, 0, NOTHING], np.intp), np.zeros(4))
 
 
 class Limits(NamedTuple):
@@ -47,7 +51,7 @@ class Limits(NamedTuple):
     goal: float  # of the violation
     steps: int
     work: float
-    update_work: float  # a gradient update that costs more is left PENDING for the caller
+    shared_work: float  # a tile or gradient update that costs more is left PENDING
     entry_work: float  # what one kernel value costs
     block_size: int
 
@@ -63,45 +67,57 @@ def run_rounds(
     progress: Progress,
     limits: Limits,
 ) -> tuple[float, float, float]:
-    """Returns the violation when it was last seen, the work done, and the update's share of it."""
+    """Returns the violation when it was last seen, the work done, and that left PENDING."""
     counts, ends, n = progress.counts, progress.ends, len(state.beta)
-    counts[STEPS] = counts[PENDING] = 0
-    work = update_work = 0.0
+    resumed = counts[PENDING] == TILE
+    counts[STEPS], counts[PENDING] = 0, NOTHING
+    work = 0.0
     while True:
         violation = 0.0
         for group in range(group_count(state)):
-            ends[2 * group], ends[2 * group + 1] = extremes(state, group)
+            if not resumed:
+                ends[2 * group], ends[2 * group + 1] = extremes(state, group)
             violation = max(violation, ends[2 * group + 1] - ends[2 * group])
-        if violation <= limits.goal or work >= limits.work or counts[STEPS] >= limits.steps:
-            return violation, work, update_work
+        size, count = counts[SIZE], counts[MEMBERS]
+        if not resumed:
+            if violation <= limits.goal or work >= limits.work or counts[STEPS] >= limits.steps:
+                return violation, work, 0.0
+            count = keep_free(state, block, count, size // 2)
+            count, counts[CANDIDATES] = add_violators(state, block, count, size, ends)
+            counts[MEMBERS], counts[MISSING] = count, _gather_tile(state, cache, block, count)
+            tile_work = count * counts[MISSING] * limits.entry_work
+            work += 12 * n + count * count + tile_work
+            if tile_work > limits.shared_work:
+                counts[PENDING] = TILE
+                return violation, work, tile_work
+            missing, ids = block.moved[: counts[MISSING]], block.ids[:count]
+            write_rows(source, scratch, missing, ids, block.tile, block.starts, True)
+        resumed = False
 
-        size = counts[SIZE]
-        count = keep_free(state, block, counts[MEMBERS], size // 2)
-        count, counts[CANDIDATES] = add_violators(state, block, count, size, ends)
-        counts[MEMBERS], counts[SIZE] = count, min(2 * size, limits.block_size)
-        computed = _fill_tile(state, source, scratch, cache, block, count)
-
-        goal = max(BLOCK_GOAL * violation, limits.goal / 2)
+        share = BLOCK_GOAL if count < size - 4 else FULL_BLOCK_GOAL
+        goal = max(share * violation, limits.goal * 0.9)
         limit = min(STEPS_PER_MEMBER * size, limits.steps - counts[STEPS])
         steps = optimise_block(state, block, count, goal, limit)
         counts[STEPS] += max(steps, 1)
         moved = _commit(state, block, count)
         plan_moves(cache, state.ids, block.moved[:moved], block.steps, state.at_bound, moves)
+        free = 0
+        for k in range(count):
+            free += not state.at_bound[block.members[k]]
+        counts[SIZE] = min(max(2 * free, USUAL_BLOCK), 2 * size, limits.block_size)
 
         new_rows = moves.counts[DIRECT] + moves.counts[FRESH]
         update_work = n * (new_rows * limits.entry_work + moves.counts[KEPT] * READ_WORK)
-        work += update_work + 12 * n + count * (computed * limits.entry_work + count) + steps * (count + 150)
-        if update_work > limits.update_work:
-            counts[PENDING] = 1
+        work += update_work + steps * (count + 150)
+        if update_work > limits.shared_work:
+            counts[PENDING] = UPDATE
             return violation, work, update_work
         apply_moves(source, scratch, cache.values, moves, state.ids, state.gradient)
 
 
 @inner
-def _fill_tile(
-    state: DualState, source: Source, scratch: Scratch, cache: RowCache, block: Block, count: int
-) -> int:
-    """Gather the tile's rows from the cache and compute the rest; return how many those were."""
+def _gather_tile(state: DualState, cache: RowCache, block: Block, count: int) -> int:
+    """Copy the tile's rows that are cached. List the others in `moved`, and count them."""
     stride, missing = padded(count), 0
     for k in range(count):
         i = block.members[k]
@@ -113,7 +129,6 @@ def _fill_tile(
             row, out = cache.values[cache.slot[i] * len(state.beta) :], block.tile[k * stride :]
             for m in range(count):
                 out[m] = row[np.uint64(block.members[m])]
-    write_rows(source, scratch, block.moved[:missing], block.ids[:count], block.tile, block.starts)
     return missing
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK
+from widemargin.kernels.blocks import write_rows
 from widemargin.kernels.cache import (
     DIRECT,
     FRESH,
@@ -38,6 +39,7 @@ from widemargin.solvers.kernel.state import (
     groups,
     intercepts,
     slack,
+    unsettled,
     violation,
 )
 from widemargin.solvers.problem import (
@@ -48,14 +50,17 @@ from widemargin.solvers.problem import (
     Solution,
 )
 
-BLOCK_SIZE = 256  # larger blocks need fewer rounds, but each costs its square
+LARGEST_BLOCK = 2048  # its tile takes 16 MB
 ROUNDING_SHARE = 0.1  # of tol, set aside for the gradient's rounding errors
 HOPELESS_ROUNDING = 0.01  # float64 errors of this size, where the margin is 1, are refused
-CORE_SHARE = 0.4  # unsettled variables become their own problem once they are this few
-CORE_GOAL = 0.02  # which is solved to this share of the violation before the rest is checked
-CHECK_WORK = 3e6  # between looks at whether to shrink or take Newton steps
+SMALLEST_NESTING = 4000  # smaller problems are not worth a level of their own
+CORE_SHARE = 0.3  # of a level's variables make up the next
+CORE_GOAL = 0.1  # which is solved to this share of the violation before the rest catch up
+REFILL_PATIENCE = 12.0  # a level with a cache first works this many times the core's refill
+CHECK_WORK = 3e6  # between looks at whether to nest or take Newton steps
 LARGEST_FACE = 2000  # its factor takes 32 MB and about 100 ms
-FACE_PATIENCE = 4.0  # SMO gets this many times a Newton step's work first
+FACE_PATIENCE = 5.0  # SMO gets this many times the work of the Newton steps
+FACE_BUDGET = 1.0
 
 
 class KernelSolver:
@@ -64,7 +69,10 @@ class KernelSolver:
     def __init__(self, matrix: KernelMatrix, cache_bytes: int) -> None:
         """`cache_bytes` is the cache of each problem that is being solved at one time."""
         self._matrix = matrix
-        self._cache_bytes = cache_bytes
+        # A tile holds kernel values too, so the two precisions' tiles take their share.
+        largest = min(LARGEST_BLOCK, 2 * len(matrix.rounding) + 32, math.isqrt(cache_bytes // 24))
+        self._block_size = max(largest, rounds.USUAL_BLOCK)
+        self._cache_bytes = max(cache_bytes - 12 * self._block_size**2, 0)
         self._local = threading.local()
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
@@ -72,7 +80,7 @@ class KernelSolver:
         if not np.isfinite(self._matrix.rounding).all():
             raise ScalingError
         n = len(problem.ids)
-        run = _Run(control, self._rooms(), min(BLOCK_SIZE, len(self._matrix.rounding) * 2 + 32))
+        run = _Run(control, self._rooms(), self._block_size)
         memory = self._memory(min(self._cache_bytes, 16 * n * n))
         gradient = problem.linear + _kernel_sum(self._matrix, problem.ids, problem.start, run)
         top = _Level(problem, gradient, self._matrix, memory, run)
@@ -107,6 +115,7 @@ class _Run:
     rooms: dict[Any, tuple[Block, Moves]]
     block_size: int
     steps: int = 0
+    overlapping: bool = False  # most support vectors are at their bound, where no cache helps
 
     @property
     def exhausted(self) -> bool:
@@ -135,41 +144,27 @@ class _Level:
 
     def descend(self, goal: float) -> None:
         """Bring the violation down to `goal`, or to where rounding hides it."""
-        state, matrix, run = self.state, self.matrix, self.run
-        control, n = run.control, len(state.beta)
         progress = rounds.Progress.create()
-        update_work = 2 * SHARE_WORK if control.team.size > 1 else STEP_WORK
-        since_core = since_face = face_cost = 0.0
-        while not run.exhausted:
-            floor = self.rounding * (1 if matrix.refine else 0.01)
-            steps = int(min(control.max_iter - run.steps, 2**60))
-            limits = rounds.Limits(
-                max(goal, floor), steps, CHECK_WORK, update_work, matrix.work, run.block_size
-            )
-            seen, work, pending = rounds.run_rounds(
-                *(state, matrix.source, matrix.scratch(), self.cache, self.block, self.moves),
-                *(progress, limits),
-            )
-            run.steps += int(progress.counts[rounds.STEPS])
-            if progress.counts[rounds.PENDING]:
-                self._update_gradient(pending)
-            self._watch_rounding()
-            if seen <= limits.goal:
-                return
-            control.progress(seen)
-            since_core += work
-            since_face += work
-            core_size = progress.counts[rounds.CANDIDATES]
-            if core_size < CORE_SHARE * n and self._core_pays(core_size, since_core):
-                self._solve_core(max(goal, CORE_GOAL * seen))
-                progress.counts[rounds.MEMBERS] = since_core = since_face = 0
-            elif matrix.definite and since_face > max(face_cost, CHECK_WORK):
-                free = np.flatnonzero(~state.at_bound)
-                size = min(len(free), LARGEST_FACE)
-                face_cost = FACE_PATIENCE * (face_work(size) + size * n * matrix.work)
-                if size > 1 and since_face > face_cost:
-                    face_cost = FACE_PATIENCE * self._solve_face(free, 4 * since_face)
-                    since_face = 0.0
+        progress.counts[rounds.CANDIDATES] = len(self.state.beta)
+        since_core = since_face = face_price = 0.0
+        while not self.run.exhausted:
+            target = max(goal, self.rounding * (1 if self.matrix.refine else 0.01))
+            core = self._core(progress.counts[rounds.CANDIDATES], since_core)
+            if core is not None:
+                if (seen := violation(self.state)) <= target:
+                    return
+                self._solve_core(core, max(goal, CORE_GOAL * seen))
+                progress.counts[rounds.MEMBERS] = 0
+            else:
+                seen, work = self._run_rounds(progress, target)
+                if seen <= target:
+                    return
+                since_core += work
+                since_face += work
+                if since_face > face_price:
+                    face_price, paid = self._try_face(since_face)
+                    since_face *= not paid
+            self.run.control.progress(seen)
 
     def finish_in_float64(self, goal: float) -> float:
         """Re-solve for every variable whose place float32 leaves in doubt; return the rounding."""
@@ -196,6 +191,33 @@ class _Level:
                 return level.rounding
             doubt = max(2 * doubt, 4 * self.rounding)
 
+    def _run_rounds(self, progress: rounds.Progress, goal: float) -> tuple[float, float]:
+        """Run rounds, and share their large pieces among threads. Returns violation and work."""
+        matrix, block, counts, total = self.matrix, self.block, progress.counts, 0.0
+        run, team = self.run, self.run.control.team
+        shared_work = 2 * SHARE_WORK if team.size > 1 else STEP_WORK
+
+        def compute_tile(some: slice) -> None:
+            rows, columns = block.moved[some], block.ids[: counts[rounds.MEMBERS]]
+            starts = block.starts[some]
+            write_rows(matrix.source, matrix.scratch(), rows, columns, block.tile, starts, True)
+
+        while True:
+            steps, budget = int(min(run.control.max_iter - run.steps, 2**60)), CHECK_WORK - total
+            limits = rounds.Limits(goal, steps, budget, shared_work, matrix.work, run.block_size)
+            seen, work, pending = rounds.run_rounds(
+                *(self.state, matrix.source, matrix.scratch(), self.cache, block, self.moves),
+                *(progress, limits),
+            )
+            total += work
+            run.steps += int(counts[rounds.STEPS])
+            if counts[rounds.PENDING] == rounds.UPDATE:
+                self._update_gradient(pending)
+            if counts[rounds.PENDING] != rounds.TILE:
+                self._watch_rounding()
+                return seen, total
+            team.split(compute_tile, int(counts[rounds.MISSING]), pending)
+
     def _watch_rounding(self) -> None:
         errors = self.state.beta * self.entry_rounding
         self.rounding = max(self.rounding, math.sqrt(errors @ errors))
@@ -203,18 +225,24 @@ class _Level:
         if hopeless and self.rounding > HOPELESS_ROUNDING * np.abs(self.problem.linear).max():
             raise NotSeparableError if self.problem.hard else ScalingError
 
-    def _core_pays(self, size: int, work_done: float) -> bool:
-        """Whether the work so far exceeds that of refilling a cache for `size` variables."""
-        if len(self.state.beta) < 2 * self.run.block_size:
-            return False
-        refill = np.count_nonzero(~self.state.at_bound) * size * self.matrix.work
-        return bool(work_done > CHECK_WORK + (20 * refill if self.cached else 0))
+    def _core(self, candidates: int, work_done: float) -> Indices | None:
+        """The variables that are worth solving as a problem of their own, if any."""
+        n = len(self.state.beta)
+        if n <= SMALLEST_NESTING:
+            return None
+        size = int(CORE_SHARE * n)
+        if self.cached and not self.run.overlapping:
+            # A core would have to compute anew the rows that this level only reads.
+            free = n - np.count_nonzero(self.state.at_bound)
+            self.run.overlapping = bool(np.count_nonzero(self.state.beta) > 2 * free + 64)
+            refill = free * min(size, candidates) * self.matrix.work
+            if not self.run.overlapping and work_done <= REFILL_PATIENCE * refill:
+                return None
+        members = unsettled(self.state, size)
+        return members if len(members) < 2 * size else None
 
-    def _solve_core(self, goal: float) -> None:
+    def _solve_core(self, members: Indices, goal: float) -> None:
         state = self.state
-        members = np.flatnonzero((slack(state) <= 0) | ~state.at_bound)
-        if not 1 < len(members) < len(state.beta) * (1 + CORE_SHARE) / 2:
-            return
         part = self.problem.restrict(members, state.beta[members])
         core = _Level(part, state.gradient[members], self.matrix, self._lend(len(members)), self.run)
         core.rounding = self.rounding
@@ -222,16 +250,22 @@ class _Level:
         self.rounding = core.rounding
         self._absorb(members, core.state.beta, core.state.gradient)
 
-    def _solve_face(self, free: Indices, budget: float) -> float:
+    def _try_face(self, work_done: float) -> tuple[float, bool]:
+        """Take Newton steps if SMO has had its turn. Returns the next turn's length, and if so."""
         state, team = self.state, self.run.control.team
-        if len(free) > LARGEST_FACE:
-            rng = np.random.default_rng(self.run.steps)
-            free = np.sort(rng.choice(free, LARGEST_FACE, replace=False))
+        free = np.flatnonzero(~state.at_bound)
+        size = min(len(free), LARGEST_FACE)
+        update = size * len(state.beta) * self.matrix.work
+        price = FACE_PATIENCE * (face_work(size) + update)
+        if size < 2 or work_done < price or not self.matrix.definite:
+            return price, False
+        if size < len(free):
+            free = np.sort(np.random.default_rng(self.run.steps).choice(free, size, replace=False))
         part = self.problem.restrict(free, state.beta[free])
         tile = self.matrix.square(part.ids, team)
-        beta, work = minimise_on_face(part, tile, state.gradient[free], budget, team)
+        beta, work = minimise_on_face(part, tile, state.gradient[free], FACE_BUDGET * work_done, team)
         self._absorb(free, beta)
-        return work + len(free) * len(state.beta) * self.matrix.work
+        return FACE_PATIENCE * (work + update), True
 
     def _lend(self, size: int) -> Floats:
         return self.cache.lend(2 * size * size) if self.cached else self.memory

@@ -104,6 +104,24 @@ def slack(state: DualState) -> Floats:
     return result
 
 
+def unsettled(state: DualState, most: int) -> Indices:
+    """The free variables, and the worst violators from both ends: about `most` of those."""
+    chosen = ~state.at_bound
+    # Ties, as at the start, are spread over the rows, which may be sorted.
+    jitter = (np.arange(len(chosen)) * 0.6180339887 % 1.0) * 1e-9
+    for group, some in enumerate(groups(state)):
+        low, high = extremes(state, group)
+        gradient, bound = state.gradient[some], state.at_bound[some]
+        count = most // (2 * len(groups(state)))
+        for depth in (gradient + state.no_rise[some] - low, high - gradient + state.no_fall[some]):
+            members = np.flatnonzero((depth <= high - low) & bound)
+            if len(members) > count:
+                order = np.argpartition(depth[members] + (high - low) * jitter[members], count)
+                members = members[order[:count]]
+            chosen[some][members] = True
+    return np.flatnonzero(chosen)
+
+
 def intercepts(state: DualState) -> Floats:
     """Each equality's multiplier: from its free variables or, failing those, the middle."""
     values = []

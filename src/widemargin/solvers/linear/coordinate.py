@@ -10,19 +10,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
-from widemargin.compute.rows import Rows, axpy, dot, fetch, span
+from widemargin.compute.rows import Rows, axpy, dot, fetch, mean_length, span
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
 from widemargin.solvers.line_search import clip
-from widemargin.solvers.linear.evidence import Evidence, scores_of
+from widemargin.solvers.linear.evidence import Evidence
 from widemargin.solvers.problem import DualProblem
 
-PENALTY_SHARE = 0.05  # ρ over the mean ‖x‖²: more finds b sooner, but shortens every step
-SHRINK = 0.5  # a variable rests once it is this many largest violations away from moving
-RELAX = 1.0
-TRACE = False
+PENALTY_SHARE = 0.01  # ρ over the mean ‖x‖²: more finds b sooner, but shortens every step
+SHRINK = 0.3  # a variable rests once it is this many largest violations away from moving
+# Neighbouring rows are visited in runs, which memory delivers faster; the runs are shuffled.
+RUNS, LONGEST_RUN = 256, 16
+ROW_WORK = 20  # a visit costs as much as this many values
+CHECK_EPOCHS = 25  # resting variables are looked at again after this much work
 
 # Places in `Sweep.numbers`.
 IMBALANCE, THRESHOLD, ESTIMATE = range(3)
@@ -35,7 +37,9 @@ class Sweep(NamedTuple):
     model: Floats  # w, then b
     norms: Floats  # ‖x‖² of every data row
     penalty: float  # ρ
-    active: Indices
+    active: Indices  # in ascending order
+    order: Indices
+    resting: Flags
     numbers: Floats
     random: NDArray[np.uint64]
 
@@ -43,55 +47,61 @@ class Sweep(NamedTuple):
 class CoordinateDescent:
     """The method's state on one problem."""
 
-    def __init__(self, rows: Rows, problem: DualProblem, norms: Floats, control: Control) -> None:
-        n = len(problem.ids)
+    def __init__(
+        self, rows: Rows, problem: DualProblem, norms: Floats, epochs: float, control: Control
+    ) -> None:
+        """It stalls after the work of this many `epochs` over all rows."""
+        n, model = len(problem.ids), np.zeros(rows.n_features + 1)
         self.rows, self.problem, self.control = rows, problem, control
-        penalty = PENALTY_SHARE * (norms[problem.ids].mean() or 1.0) * problem.intercept
+        penalty = 0.0
+        if problem.intercept:
+            penalty = PENALTY_SHARE * (float(norms[problem.ids].mean()) or 1.0)
+            model[-1] = -(problem.linear @ problem.cost) / problem.cost.sum()  # the mean target
         self.sweep = Sweep(
-            *(np.zeros(n), np.zeros(rows.n_features + 1), norms, penalty, np.arange(n)),
-            *(np.array([0.0, np.inf, np.inf]), np.array([control.seed], np.uint64)),
+            *(np.zeros(n), model, norms, penalty, np.arange(n), np.zeros(n, np.intp)),
+            *(np.zeros(n, np.bool_), np.array([0.0, np.inf, np.inf])),
+            np.array([control.seed], np.uint64),
         )
-        self.count, self.steps, self.work = n, 0, 0.0
-        self.budget = np.inf  # of values read
-        self._trust = 1.0  # the true gap over the epochs' own estimate, when last compared
+        self.steps, self._active = 0, n
+        self._epoch_work = n * (mean_length(rows) + ROW_WORK)
+        self._work, self._budget = 0.0, epochs * self._epoch_work
+        self._next_check = CHECK_EPOCHS * self._epoch_work
 
     @property
     def stalled(self) -> bool:
         """Whether it is time to hand over to Newton's method."""
-        return bool(self.work > self.budget)
+        return self._work >= self._budget
 
     def prove(self, gap: float) -> Evidence | None:
         """Run epochs for a while; if the gap then looks this small, try to show it."""
-        sweep = self.sweep
-        limit = int(min(self.control.max_iter - self.steps, 2**60))
-        goal = gap * 0.8
-        self.count, epochs, work = _run_epochs(self.rows, self.problem, sweep, self.count, goal, limit)
+        sweep, limit = self.sweep, int(min(self.control.max_iter - self.steps, 2**60))
+        budget = min(STEP_WORK / 4, min(self._budget, self._next_check) - self._work)
+        self._active, epochs, work = _run_epochs(
+            self.rows, self.problem, sweep, self._active, gap, limit, budget
+        )
         self.steps += epochs
-        self.work += work
-        if sweep.numbers[ESTIMATE] > goal and self.work < 8 * self._trust * self.rows.values.size:
+        self._work += work
+        if sweep.numbers[ESTIMATE] > gap and self._work < self._next_check:
             return None
-        self._trust += 2 + self._trust
+        self._work += self._epoch_work
+        self._next_check = self._work + CHECK_EPOCHS * self._epoch_work
         evidence = self.evidence()
-        if TRACE: print(self.steps, self.count, self.work / self.rows.values.size, sweep.numbers, evidence.certificate.gap)
-        if evidence.certificate.gap <= gap:
-            return evidence
-        self.count = _wake(self.problem, sweep, evidence.scores)
-        return None
+        self._active = _wake(self.problem, sweep, evidence.scores)
+        return evidence if evidence.gap <= gap else None
 
     def evidence(self) -> Evidence:
         """The certificate as things stand."""
         model, team = self.sweep.model, self.control.team
-        scores = scores_of(self.rows, self.problem.ids, model, team)
-        return Evidence.gather(self.rows, self.problem, model, scores, self.sweep.beta, team)
+        return Evidence.gather(self.rows, self.problem, model, self.sweep.beta, team)
 
 
 @compiled
 def _run_epochs(
-    rows: Rows, problem: DualProblem, sweep: Sweep, count: int, goal: float, limit: int
+    rows: Rows, problem: DualProblem, sweep: Sweep, count: int, goal: float, limit: int, budget: float
 ) -> tuple[int, int, float]:
     """Returns the number of active variables, the epochs run, and the values read."""
     epochs, work = 0, 0.0
-    while epochs < limit and work < STEP_WORK / 4:
+    while epochs < limit and work < budget:
         count, gap, read = _epoch(rows, problem, sweep, count)
         sweep.model[-1] += sweep.penalty * sweep.numbers[IMBALANCE]
         epochs += 1
@@ -109,36 +119,41 @@ def _run_epochs(
 def _epoch(rows: Rows, problem: DualProblem, sweep: Sweep, count: int) -> tuple[int, float, int]:
     """One step for each active variable, in a new order. Adds up the gap that it meets."""
     beta, model, active = sweep.beta, sweep.model, sweep.active
-    _shuffle(active[:count], sweep.random)
+    run = min(1 + count // RUNS, LONGEST_RUN)
+    firsts = sweep.order[: (count + run - 1) // run]
+    _shuffled_range(firsts, run, sweep.random)
     imbalance, threshold = sweep.numbers[IMBALANCE], sweep.numbers[THRESHOLD]
-    kept = read = 0
-    gap = worst = 0.0
-    for k in range(count):
-        i = np.uint64(active[k])
-        row = problem.ids[i]
-        fetch(rows, problem.ids[active[min(k + 2, count - 1)]])
-        start, stop = span(rows, row)
-        read += stop - start + 20
-        ridge = problem.ridge / problem.cost[i]
-        score = dot(rows, row, model) + model[-1] + sweep.penalty * imbalance
-        gradient = score + problem.linear[i] + ridge * beta[i]
-        if _rests(problem, i, beta[i], gradient, threshold):
-            continue
-        active[kept] = i
-        kept += 1
-        curvature = sweep.norms[row] + sweep.penalty + ridge + 1e-100
-        value = clip(beta[i] - RELAX * gradient / curvature, problem.lower[i], problem.upper[i])
-        if value != beta[i]:
-            worst = max(worst, abs(gradient))
-            if ridge > 0:
-                gap += gradient * gradient / (2 * ridge)
-            else:
-                gap += abs(gradient) * min(problem.cost[i], abs(beta[i]) + abs(value))
-            axpy(rows, row, value - beta[i], model)
-            imbalance += value - beta[i]
-            beta[i] = value
-            read += stop - start
+    read, gap, worst = 0, 0.0, 0.0
+    for turn in range(len(firsts)):
+        end = min(firsts[turn] + run, count)
+        for k in range(firsts[turn], end):
+            following = k + 1 if k + 1 < end else firsts[min(turn + 1, len(firsts) - 1)]
+            fetch(rows, problem.ids[active[following]])
+            i = np.uint64(active[k])
+            row = problem.ids[i]
+            start, stop = span(rows, row)
+            read += stop - start + ROW_WORK
+            ridge = problem.ridge / problem.cost[i]
+            score = dot(rows, row, model) + model[-1] + sweep.penalty * imbalance
+            gradient = score + problem.linear[i] + ridge * beta[i]
+            sweep.resting[i] = _rests(problem, i, beta[i], gradient, threshold)
+            curvature = sweep.norms[row] + sweep.penalty + ridge + 1e-100
+            value = clip(beta[i] - gradient / curvature, problem.lower[i], problem.upper[i])
+            if value != beta[i]:
+                worst = max(worst, abs(gradient))
+                if ridge > 0:
+                    gap += gradient * gradient / (2 * ridge)
+                else:
+                    gap += abs(gradient) * min(problem.cost[i], abs(beta[i]) + abs(value))
+                axpy(rows, row, value - beta[i], model)
+                imbalance += value - beta[i]
+                beta[i] = value
+                read += stop - start
     sweep.numbers[IMBALANCE], sweep.numbers[THRESHOLD] = imbalance, SHRINK * worst
+    kept = 0
+    for k in range(count):
+        active[kept] = active[k]
+        kept += not sweep.resting[active[k]]
     return kept, gap, read
 
 
@@ -161,11 +176,12 @@ def _rests(problem: DualProblem, i: int, beta: float, gradient: float, threshold
 
 
 @inner
-def _shuffle(items: Indices, state: NDArray[np.uint64]) -> None:
+def _shuffled_range(out: Indices, step: int, state: NDArray[np.uint64]) -> None:
     """Fisher–Yates, with a generator of the fit's own: Numba's is shared by the thread."""
     seed = state[0]
-    for k in range(len(items) - 1, 0, -1):
+    for k in range(len(out)):
         seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         other = ((seed >> np.uint64(32)) * np.uint64(k + 1)) >> np.uint64(32)
-        items[k], items[other] = items[other], items[k]
+        out[k] = out[other]
+        out[other] = k * step
     state[0] = seed

@@ -10,7 +10,7 @@ from widemargin.compute.rows import Rows, combine, mean_length, project
 from widemargin.compute.threads import Team
 from widemargin.solvers.certificate import certify, dual_bound
 from widemargin.solvers.line_search import clip
-from widemargin.solvers.problem import Certificate, DualProblem, Solution
+from widemargin.solvers.problem import DUST, Certificate, DualProblem, Solution
 
 _SHARERS = 64  # variables that share the repair of Σβ = 0, which keeps each one's part small
 
@@ -22,45 +22,54 @@ class Evidence:
     model: Floats  # w, then b
     scores: Floats
     beta: Floats
-    pull: Floats  # Σ β_i x_i
     certificate: Certificate
 
     @classmethod
     def gather(
-        cls, rows: Rows, problem: DualProblem, model: Floats, scores: Floats, beta: Floats, team: Team
+        cls, rows: Rows, problem: DualProblem, model: Floats, beta: Floats, team: Team
     ) -> "Evidence":
-        """`scores` are the model's, and `beta` lies in the box but may miss the equality."""
-        beta = beta.copy()
+        """`beta` lies in the box, but may miss the equality."""
+        model, beta = model.copy(), beta.copy()
+        scores = scores_of(rows, problem.ids, model, team)
         if problem.intercept:
-            _restore_balance(beta, problem.lower, problem.upper, beta.sum())
+            _restore_balance(problem, beta)
+            if shift := _way_to_middle(problem, beta, scores):
+                model[-1] += shift
+                scores += shift
         pull = weighted_sum(rows, problem.ids, beta, team)
         dual = dual_bound(problem, beta, float(pull @ pull))
-        certificate = certify(problem, scores, float(model[:-1] @ model[:-1]), dual)
-        return cls(model.copy(), scores, beta, pull, certificate)
+        return cls(model, scores, beta, certify(problem, scores, float(model[:-1] @ model[:-1]), dual))
+
+    @property
+    def gap(self) -> float:
+        """The relative duality gap."""
+        return self.certificate.gap
 
     def violation(self, problem: DualProblem) -> float:
         """The largest error in the optimality conditions, in units of the margin."""
-        gradient = self.scores + problem.linear + problem.ridge * self.beta / problem.cost
+        gradient = self.certificate.multiple * self.scores + problem.linear + problem.ridge * self.beta / problem.cost
         too_low = -gradient[self.beta < problem.upper].min(initial=0.0)
         return float(too_low + gradient[self.beta > problem.lower].max(initial=0.0))
 
-    def solution(self, problem: DualProblem, converged: bool, iterations: int) -> Solution:
-        """The best multiple of the model, whose objective is the certificate's upper bound."""
-        model = self.certificate.multiple * self.model
-        w, support = model[:-1], self.beta.nonzero()[0]
-        certificate = self.certificate._replace(multiple=1.0)
+    def solution(
+        self, problem: DualProblem, unit: float, centre: Floats, converged: bool, iterations: int
+    ) -> Solution:
+        """The best multiple of the model, for scores in this `unit` and rows not yet centred."""
+        primal, dual, multiple = self.certificate
+        model = unit * multiple * self.model
+        w, support = model[:-1], np.flatnonzero(self.beta != 0)
         return Solution(
-            *(problem.ids[support], self.beta[support], model[-1:], float(w @ w)),
-            *(certificate, converged, iterations, w),
+            *(problem.ids[support], unit * self.beta[support], model[-1:] - w @ centre, float(w @ w)),
+            *(Certificate(unit * unit * primal, unit * unit * dual, 1.0), converged, iterations, w),
         )
 
 
-def scores_of(rows: Rows, ids: Indices, model: Floats, team: Team) -> Floats:
+def scores_of(rows: Rows, ids: Indices, model: Floats, team: Team, out: Floats | None = None) -> Floats:
     """w · x + b for these rows."""
-    out = np.empty(len(ids))
+    scores = np.empty(len(ids)) if out is None else out
     work = len(ids) * (mean_length(rows) + 4)
-    team.split(lambda some: project(rows, ids[some], model, model[-1], out[some]), len(ids), work)
-    return out
+    team.split(lambda some: project(rows, ids[some], model, model[-1], scores[some]), len(ids), work)
+    return scores
 
 
 def weighted_sum(rows: Rows, ids: Indices, factors: Floats, team: Team) -> Floats:
@@ -76,15 +85,36 @@ def weighted_sum(rows: Rows, ids: Indices, factors: Floats, team: Team) -> Float
 
 
 @compiled
-def _restore_balance(beta: Floats, lower: Floats, upper: Floats, excess: float) -> None:
-    """Take `excess` off the sum: from free variables, where it costs least, and then from any."""
+def _restore_balance(problem: DualProblem, beta: Floats) -> None:
+    """Make Σβ zero: through free variables, where that costs least, and then through any."""
+    lower, upper, excess, size = problem.lower, problem.upper, 0.0, 0.0
+    for i in range(len(beta)):
+        excess += beta[i]
+        size += abs(beta[i])
     portion = excess / _SHARERS
     for sweep in range(3):
         for i in range(len(beta)):
-            if excess == 0:
+            if abs(excess) <= 1e-16 * size:
                 return
             if sweep == 2 or lower[i] < beta[i] < upper[i]:
                 wanted = portion if sweep == 0 and abs(portion) < abs(excess) else excess
                 value = clip(beta[i] - wanted, lower[i], upper[i])
                 excess -= wanted if lower[i] < value < upper[i] else beta[i] - value
                 beta[i] = value
+
+
+@compiled
+def _way_to_middle(problem: DualProblem, beta: Floats, scores: Floats) -> float:
+    """With no free variable a whole range of intercepts is optimal. LIBSVM takes its middle."""
+    low, high, largest = np.inf, -np.inf, 0.0
+    for i in range(len(beta)):
+        largest = max(largest, abs(beta[i]))
+    for i in range(len(beta)):
+        dust = DUST * min(problem.cost[i], largest)
+        if beta[i] < problem.upper[i] - dust:
+            low = min(low, scores[i] + problem.linear[i])
+        if beta[i] > problem.lower[i] + dust:
+            high = max(high, scores[i] + problem.linear[i])
+        if high >= low:
+            return 0.0
+    return -(low + high) / 2 if low - high < np.inf else 0.0
