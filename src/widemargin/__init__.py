@@ -4,13 +4,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from widemargin.estimators.bounds import l1_min_c as l1_min_c
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
+    from widemargin.estimators.nu_svc import NuSVC as NuSVC
+    from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.svc import SVC as SVC
+    from widemargin.estimators.svr import SVR as SVR
+    from widemargin.estimators.svr import NuSVR as NuSVR
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
     "LinearSVC": "estimators.linear_svc",
+    "LinearSVR": "estimators.linear_svr",
+    "NuSVC": "estimators.nu_svc",
+    "NuSVR": "estimators.svr",
+    "OneClassSVM": "estimators.one_class",
     "SVC": "estimators.svc",
+    "SVR": "estimators.svr",
+    "l1_min_c": "estimators.bounds",
 }
 __all__ = list(_HOMES)
 

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.jit import compiled, implements, inline
 from widemargin.compute.lanes import at, prefetch
 
@@ -34,6 +35,14 @@ Rows: TypeAlias = DenseRows | SparseRows
 def mean_length(rows: Rows) -> float:
     """Stored values in the average row."""
     return rows.values.size / max(rows.n_rows, 1)
+
+
+def as_matrix(rows: Rows) -> Matrix:
+    """The same values for NumPy or SciPy."""
+    if isinstance(rows, DenseRows):
+        return rows.values
+    arrays = rows.values, rows.columns.view(np.int32), rows.starts
+    return sp.csr_array(arrays, shape=(rows.n_rows, rows.n_features))
 
 
 def span(rows: Rows, i: int) -> tuple[int, int]:
@@ -122,6 +131,21 @@ def axpy(rows: Rows, i: int, factor: float, w: Floats) -> None:
     start, stop = span(rows, i)
     for k in range(stop - start):
         w[column(rows, start, k)] += factor * at(rows.values, start + k)
+
+
+@inline
+def squared_distance(rows: Rows, i: int, others: Rows, j: int, limit: float) -> float:
+    """‖x_i − z_j‖² from differences, or some value above `limit` once it has passed that."""
+    (start, stop), (other_start, other_stop) = span(rows, i), span(others, j)
+    a, b, result = start, other_start, 0.0
+    while (a < stop or b < other_stop) and result <= limit:
+        here = column(rows, start, a - start) if a < stop else rows.n_features
+        there = column(others, other_start, b - other_start) if b < other_stop else rows.n_features
+        x = at(rows.values, a) if here <= there else 0.0
+        z = at(others.values, b) if there <= here else 0.0
+        result += (x - z) * (x - z)
+        a, b = a + (here <= there), b + (there <= here)
+    return result
 
 
 def squared_norms(rows: Rows) -> Floats:

@@ -122,7 +122,7 @@ class SupportVectorMachine(BaseEstimator):
         seed = getattr(self, "random_state", None) or 0
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31 - 1)
-        max_iter = math.inf if self.max_iter < 0 else self.max_iter
+        max_iter = math.inf if self.max_iter < 0 else max(int(self.max_iter), 1)
         return Settings(
             *(float(self.tol), thread_count(self.n_jobs), max_iter, self.max_time or math.inf),
             *(int(seed), report, started),
@@ -140,7 +140,7 @@ class SupportVectorMachine(BaseEstimator):
         elif self.max_time is not None:
             cause = f"Solver terminated early (max_time={self.max_time})"
         else:
-            cause = f"Rounding errors are larger than tol={self.tol}"
+            cause = f"The solver cannot reach tol={self.tol} on these values"
         warnings.warn(
             f"{cause}. {type(self).__name__} has not converged: its relative duality gap is "
             f"{self.dual_gap_:.2g}. Feature scaling or a smaller C usually helps.",

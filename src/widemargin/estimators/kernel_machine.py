@@ -18,6 +18,7 @@ from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.batch import Settings, Solver, Task, solve_all
+from widemargin.solvers.kernel.plain import PlainKernelSolver
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.problem import ScalingError, Solution
 
@@ -60,6 +61,8 @@ class KernelMachine(SupportVectorMachine):
             X = self._call_kernel(X, X)
         if callable(self.kernel) or self.kernel == "precomputed":
             return KernelSolver(KernelMatrix.of_values(X), cache_bytes)
+        if self.kernel == "linear":
+            return PlainKernelSolver(X, cache_bytes)
         return KernelSolver(KernelMatrix.of_rows(X, self._kernel()), cache_bytes)
 
     def _solve(
@@ -74,6 +77,18 @@ class KernelMachine(SupportVectorMachine):
         solutions = solve_all(solver, tasks, settings)
         self.fit_status_ = int(not all(solution.converged for solution in solutions))
         return solutions
+
+    def _keep_single(self, X: Matrix, solution: Solution) -> None:
+        """The attributes of a model with one problem, in which a row may have two variables."""
+        beta = np.bincount(solution.ids, solution.beta)
+        support = beta.nonzero()[0]
+        self._keep_support(X, support, beta[support][None].astype(np.float64))
+        self.n_support_ = np.array([len(support)], np.int32)
+        self.intercept_ = solution.intercepts.mean(keepdims=True)  # of a tube's two sides
+        self.n_iter_: Any = solution.iterations
+        if self.kernel == "linear":
+            w = solution.weights
+            self._weights = dense(self.dual_coef_ @ self.support_vectors_) if w is None else w[None]
 
     def _keep_support(self, X: Matrix, support: Indices, dual_coef: Floats) -> None:
         self.support_ = support.astype(np.int32)

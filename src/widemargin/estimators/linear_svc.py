@@ -5,12 +5,17 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
-from widemargin.compute.arrays import Floats, Matrix
+from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.classifier import Classifier
 from widemargin.estimators.linear_machine import LinearMachine, SparseCoefficients
+from widemargin.estimators.multiclass import Contests
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule, one_of
-from widemargin.solvers.batch import Settings, solve_all
+from widemargin.solvers.batch import Settings, Task, solve_all
+from widemargin.solvers.joint.problem import JointProblem
+from widemargin.solvers.joint.solver import JointSolver
+from widemargin.solvers.linear.lasso import LassoSolver
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.problem import Solution, classification
 
@@ -22,7 +27,8 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
 
     Parameters
     ----------
-    penalty : {"l2"}, default="l2"
+    penalty : {"l2", "l1"}, default="l2"
+        "l1" has ‖w‖₁ in place of ½‖w‖², which sets many weights to zero. It needs the squared hinge.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
     dual, intercept_scaling
         Accepted for compatibility. They only steer scikit-learn's solvers, and have no effect.
@@ -30,8 +36,9 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         The relative duality gap to prove.
     C : float, default=1.0
         The price of violating the margin. `np.inf` asks for a hard margin.
-    multi_class : {"ovr", "ovo"}, default="ovr"
-        A binary problem for each class against the rest, or for each pair.
+    multi_class : {"ovr", "ovo", "crammer_singer"}, default="ovr"
+        A binary problem for each class against the rest, or for each pair; or one joint
+        problem, which always has the hinge loss and the L2 penalty.
     fit_intercept : bool, default=True
     max_iter : int, default=-1
         The most Newton steps or epochs for each binary problem; -1 is no limit.
@@ -59,7 +66,8 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         **RULES,
         "C": POSITIVE_OR_INFINITE,
         "loss": one_of("hinge", "squared_hinge"),
-        "penalty": one_of("l2"),
+        "penalty": one_of("l2", "l1"),
+        "multi_class": one_of("ovr", "ovo", "crammer_singer"),
     }
 
     def __init__(
@@ -83,11 +91,42 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         self._store(locals())
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
+        joint, squared = self.multi_class == "crammer_singer", self.loss == "squared_hinge"
+        if self.penalty == "l1" and not (squared or joint):
+            raise ValueError("Unsupported set of arguments: penalty='l1' needs loss='squared_hinge'.")
+        if self.C == np.inf and (joint or self.penalty == "l1"):
+            raise ValueError("C=inf needs penalty='l2' and multi_class='ovr' or 'ovo'.")
         contests = self._contests(y, weights)
-        formulate = partial(classification, C=float(self.C), squared=self.loss == "squared_hinge")
-        solver = LinearSolver(X, intercept=bool(self.fit_intercept))
-        solutions = solve_all(solver, contests.tasks(formulate, positives_first=False), settings)
-        self._keep_boundaries(contests, solutions)
-        self.coef_ = contests.spread_coefficients(np.array([s.weights for s in solutions]))
+        if joint:
+            solutions = self._fit_jointly(X, contests, settings)
+        else:
+            kind = LassoSolver if self.penalty == "l1" else LinearSolver
+            tasks = contests.tasks(partial(classification, C=float(self.C), squared=squared))
+            solutions = solve_all(kind(X, intercept=bool(self.fit_intercept)), tasks, settings)
+            self._keep_boundaries(contests, solutions)
+            self.coef_ = contests.spread_coefficients(np.array([s.weights for s in solutions]))
         self.n_iter_ = max(solution.iterations for solution in solutions)
         return solutions
+
+    def _fit_jointly(self, X: Matrix, contests: Contests, settings: Settings) -> list[Solution]:
+        ids, intercept = np.flatnonzero(contests.weights > 0), bool(self.fit_intercept)
+        places = contests.weighted.cumsum() - 1  # among the classes that have weight
+        cost = self.C * contests.weights[ids]
+        problem = JointProblem(ids, places[contests.codes[ids]], cost, int(places[-1]) + 1, intercept)
+        task = Task(len(ids), lambda: problem)
+        (solution,) = solve_all(JointSolver(X, intercept=intercept), [task], settings)
+        w, b = np.asarray(solution.weights), solution.intercepts
+        if contests.n_classes == 2:
+            self.coef_, self.intercept_ = w[1:] - w[:1], b[1:] - b[:1]
+        else:
+            self.coef_, self.intercept_ = contests.spread_coefficients(w), contests.spread_intercepts(b)
+        with np.errstate(divide="ignore"):
+            self.margin_ = 2 / pdist(w if contests.n_classes == 2 else self.coef_)
+        return [solution]
+
+    def _margins(self, scores: Floats, codes: Indices) -> Floats:
+        if self.multi_class != "crammer_singer" or len(self.classes_) == 2:
+            return super()._margins(scores, codes)
+        own = codes[:, None] == np.arange(len(self.classes_))
+        lead: Floats = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+        return lead

@@ -54,15 +54,14 @@ class Contests:
         positive, negative = self.sides.T
         self.solved = np.flatnonzero(self.weighted[positive] & (self.weighted[negative] | (negative < 0)))
 
-    def tasks(self, formulate: Formulation, *, positives_first: bool) -> list[Task]:
+    def tasks(self, formulate: Formulation) -> list[Task]:
         """A task for each of the `solved` problems."""
         codes, weights = self.codes, self.weights
         used = np.flatnonzero(weights > 0)
+        used_codes, used_weights = (codes, weights) if len(used) == len(codes) else (codes[used], weights[used])
 
         def build(ids: Indices, positive: int) -> Any:
-            if positives_first:
-                ids = np.concatenate([ids[codes[ids] == positive], ids[codes[ids] != positive]])
-            return formulate(ids, (codes[ids] == positive) * 2.0 - 1.0, weights[ids])
+            return formulate(ids, (used_codes == positive) * 2.0 - 1.0, used_weights)
 
         if self.n_classes == 2 or self.sides[0, 1] < 0:
             return [Task(len(used), partial(build, used, p)) for p in self.sides[self.solved, 0]]

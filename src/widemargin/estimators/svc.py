@@ -1,88 +1,18 @@
-"""Kernel classifiers."""
+"""The kernel classifier."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.estimators.classifier import Classifier
-from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.estimators.multiclass import Contests, tally
+from widemargin.compute.arrays import Matrix
+from widemargin.estimators.kernel_classifier import KernelClassifier
+from widemargin.estimators.multiclass import Contests
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
-from widemargin.solvers.batch import Settings, Solver, Task
+from widemargin.solvers.batch import Solver, Task
 from widemargin.solvers.linear.solver import LinearSolver
-from widemargin.solvers.problem import Solution, classification
-
-
-class KernelClassifier(Classifier, KernelMachine):
-    """Lays out the binary problems' support vectors as LIBSVM does."""
-
-    decision_function_shape: str
-    break_ties: bool
-
-    def decision_function(self, X: ArrayLike) -> Floats:
-        """Scores of shape (n_samples,) for two classes, else (n_samples, n_classes).
-
-        With two classes, a positive score means `classes_[1]`. One-vs-one, a class's score
-        is its number of votes, plus a fraction from its pairs' scores that breaks ties;
-        `decision_function_shape="ovo"` gives the pairs' own scores instead.
-        """
-        if self.decision_function_shape == "ovo" and len(getattr(self, "classes_", ())) > 2:
-            return self._scores(X)
-        return super().decision_function(X)
-
-    def _tasks(self, contests: Contests) -> list[Task]:
-        raise NotImplementedError
-
-    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
-        if self.decision_function_shape == "ovo" and self.multi_class == "ovr":
-            raise ValueError("decision_function_shape='ovo' needs multi_class='ovo'.")
-        contests = self._contests(y, weights)
-        solutions = self._solve(X, weights, self._tasks(contests), settings)
-        self._keep_boundaries(contests, solutions)
-        self.n_iter_ = contests.spread([solution.iterations for solution in solutions])
-        if self.kernel == "linear":
-            self._weights = contests.spread_coefficients(np.array([s.weights for s in solutions]))
-
-        ids = np.concatenate([solution.ids for solution in solutions])
-        support = np.flatnonzero(np.bincount(ids))
-        support = support[np.argsort(contests.codes[support], kind="stable")]
-        counts = np.bincount(contests.codes[support], minlength=contests.n_classes)
-        self.n_support_ = counts.astype(np.int32)
-        self._keep_support(X, support, self._lay_out(contests, solutions, ids, support))
-        return solutions
-
-    def _lay_out(
-        self, contests: Contests, solutions: Sequence[Solution], ids: Indices, support: Indices
-    ) -> Floats:
-        """`dual_coef_`. One-vs-one, a vector's column lists the other classes in order."""
-        column = np.empty(len(contests.codes), np.intp)
-        column[support] = np.arange(len(support))
-        rows = np.repeat(np.arange(len(solutions)), [len(solution.ids) for solution in solutions])
-        if self._paired:
-            own = contests.codes[ids]
-            other = contests.sides[contests.solved].sum(axis=1)[rows] - own
-            rows = other - (other > own)
-        dual_coef = np.zeros((contests.n_classes - 1 if self._paired else len(solutions), len(support)))
-        dual_coef[rows, column[ids]] = np.concatenate([solution.beta for solution in solutions])
-        return dual_coef if self._paired else contests.spread_coefficients(dual_coef)
-
-    def _kernel_scores(self, X: Matrix) -> Floats:
-        if not self._paired:
-            return super()._kernel_scores(X)
-        by_class = np.split(np.arange(len(self.support_)), self.n_support_.cumsum()[:-1])
-        sums = np.stack(self._sums(X, by_class), axis=1)  # [row, class, other class]
-        first, second = np.triu_indices(len(by_class), 1)
-        scores: Floats = sums[:, first, second - 1] + sums[:, second, first]
-        return scores
-
-    def _winners(self, scores: Floats) -> Indices:
-        if self.break_ties or not self._paired:
-            return super()._winners(scores)
-        winners: Indices = tally(scores, len(self.classes_), break_ties=False).argmax(axis=1)
-        return winners
+from widemargin.solvers.problem import classification
 
 
 class SVC(KernelClassifier):
@@ -178,8 +108,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         self._store(locals())
 
     def _tasks(self, contests: Contests) -> list[Task]:
-        C = float(self.C)
-        return contests.tasks(lambda *rows: classification(*rows, C), positives_first=False)
+        return contests.tasks(partial(classification, C=float(self.C)))
 
     def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
         if self.kernel == "linear":

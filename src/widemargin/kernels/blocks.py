@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled, implements, inline
+from widemargin.compute.jit import compiled, implements, inline, inner
 from widemargin.compute.lanes import (
     LINE_BYTES,
     aligned_zeros,
@@ -23,8 +23,8 @@ from widemargin.compute.lanes import (
     total,
     width,
 )
-from widemargin.compute.rows import DenseRows, Rows, SparseRows, column, span
-from widemargin.kernels.functions import Curve, apply_curve
+from widemargin.compute.rows import DenseRows, Rows, SparseRows, column, span, squared_distance
+from widemargin.kernels.functions import FAR, POWER_OF_TWO, Curve, apply_curve
 
 TILE_QUERIES = 128
 TILE_TARGETS = 24  # a multiple of the six dense rows whose sums fill the registers
@@ -186,6 +186,22 @@ def _compute(source: Computed, scratch: Scratch, queries: Indices, targets: Indi
             product = load(tile, t * TILE_QUERIES + q)
             argument = fma(product, source.curve.scale, load(scratch.offsets, q) + offset)
             store(tile, t * TILE_QUERIES + q, apply_curve(source.curve, argument))
+        if source.curve.shape == POWER_OF_TWO and not offset > -FAR:
+            _recompute_near(source, queries, targets[t], tile[t * TILE_QUERIES :])
+
+
+@inner
+def _recompute_near(source: Computed, queries: Indices, target: int, out: Floats) -> None:
+    """Gaussian values for a target far from the origin, where the product form fails."""
+    reach = np.sqrt(-source.target_offsets[target])
+    for q in range(len(queries)):
+        # By the triangle inequality, rows whose norms differ this much have a value of 0.
+        if abs(np.sqrt(-source.query_offsets[queries[q]]) - reach) > 8 + 1e-6 * reach:
+            out[q] = 0
+        else:
+            limit = 128 / source.curve.scale
+            distance = squared_distance(source.queries, queries[q], source.targets, target, limit)
+            out[q] = 2.0 ** (-source.curve.scale / 2 * distance) if distance <= limit else 0
 
 
 @inline

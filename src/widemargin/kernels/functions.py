@@ -16,6 +16,9 @@ from widemargin.compute.lanes import exp2, maximum, where_greater
 from widemargin.compute.rows import Rows, project, squared_norms
 
 POWER_OF_TWO, POWER, TANH = range(3)
+# ‖x‖² + ‖z‖² − 2x·z loses digits far from the origin. Past an offset of this size, the
+# few distances that matter are computed from differences.
+FAR = 4096.0
 _LOG2_E = math.log2(math.e)
 
 
@@ -29,7 +32,10 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """ "rbf", "poly", "sigmoid" or "linear", with scikit-learn's parameters."""
+    """One of "rbf", "poly" and "sigmoid", with scikit-learn's parameters.
+
+    "centred" is the linear kernel of the shifted rows themselves.
+    """
 
     name: str
     gamma: float = 1.0
@@ -59,7 +65,10 @@ class Kernel:
         norms = squared_norms(rows)
         if self.name == "rbf":
             # Only rows close to row i have a kernel value worth counting, and they share its norm.
-            return -self.gamma * _LOG2_E * norms, 1 + 2 * self.gamma * norms
+            spread = 2 * self.gamma * norms
+            return -_LOG2_E / 2 * spread, 1 + np.minimum(spread, 2 * FAR) + np.sqrt(spread)
+        if self.name == "centred":
+            centre = np.zeros_like(centre)
         along = np.empty(rows.n_rows)
         project(rows, np.arange(rows.n_rows), centre, 0.0, along)
         offsets = self.gamma * (along + centre @ centre / 2) + self.coef0 / 2

@@ -39,9 +39,9 @@ class KernelMatrix:
     _local: threading.local = field(default_factory=threading.local)
 
     @classmethod
-    def of_rows(cls, X: Matrix, kernel: Kernel) -> "KernelMatrix":
+    def of_rows(cls, X: Matrix, kernel: Kernel, layout: Layout | None = None) -> "KernelMatrix":
         """A float32 working copy of X where that is safe, with a way back to float64."""
-        layout = Layout.choose(X)
+        layout = layout or Layout.choose(X)
         matrix = cls.in_layout(X, kernel, layout, np.float32)
         if matrix.in_range:
             return replace(matrix, refine=lambda ids: cls.in_layout(X[ids], kernel, layout, np.float64))

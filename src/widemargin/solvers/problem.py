@@ -95,7 +95,7 @@ def classification(
     hard = math.isinf(C)
     cost = weights if hard else C * weights
     room = np.copysign(np.inf if hard or squared else cost, signs)
-    lower, upper = np.minimum(room, 0.0), np.maximum(room, 0.0)
+    lower, upper = np.minimum(room, 0.0), np.maximum(room, 0.0, out=room)
     ridge = 0.5 if squared and not hard else 0.0
     return DualProblem(
         ids, -signs, lower, upper, cost, np.zeros(len(ids)), len(ids), ridge, hard=hard
@@ -123,7 +123,9 @@ def nu_regression(ids: Indices, targets: Floats, weights: Floats, C: float, nu: 
 
 
 def nu_classification(ids: Indices, signs: Floats, weights: Floats, nu: float) -> DualProblem:
-    """The nearest points of two reduced convex hulls. Positive rows must come first."""
+    """The nearest points of two reduced convex hulls."""
+    order = np.argsort(signs < 0, kind="stable")
+    ids, signs, weights = ids[order], signs[order], weights[order]
     split, half = int(np.count_nonzero(signs > 0)), nu * weights.sum() / 2
     largest = 2 * min(weights[:split].sum(), weights[split:].sum()) / weights.sum()
     if nu > largest * (1 + 1e-12):

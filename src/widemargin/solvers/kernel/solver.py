@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.threads import SHARE_WORK, STEP_WORK
+from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
 from widemargin.kernels.blocks import write_rows
 from widemargin.kernels.cache import (
     DIRECT,
@@ -60,7 +60,6 @@ REFILL_PATIENCE = 12.0  # a level with a cache first works this many times the c
 CHECK_WORK = 3e6  # between looks at whether to nest or take Newton steps
 LARGEST_FACE = 2000  # its factor takes 32 MB and about 100 ms
 FACE_PATIENCE = 5.0  # SMO gets this many times the work of the Newton steps
-FACE_BUDGET = 1.0
 
 
 class KernelSolver:
@@ -82,12 +81,17 @@ class KernelSolver:
         n = len(problem.ids)
         run = _Run(control, self._rooms(), self._block_size)
         memory = self._memory(min(self._cache_bytes, 16 * n * n))
-        gradient = problem.linear + _kernel_sum(self._matrix, problem.ids, problem.start, run)
+        gradient = problem.linear.copy()
+        if problem.start.any():
+            net = np.bincount(problem.ids, problem.start)  # a row's two variables may cancel
+            gradient += _kernel_sum(self._matrix, net, problem.ids, control.team)
         top = _Level(problem, gradient, self._matrix, memory, run)
         goal = control.tol * (1 - ROUNDING_SHARE)
+        top.watch_rounding()
         top.descend(goal)
         rounding = top.rounding
-        if self._matrix.refine is not None and 2 * rounding > ROUNDING_SHARE * control.tol:
+        doubtful = 2 * rounding > ROUNDING_SHARE * control.tol
+        if doubtful and self._matrix.refine is not None and not run.exhausted:
             rounding = top.finish_in_float64(goal)
         converged = violation(top.state) <= control.tol and rounding <= max(control.tol, 1e-6)
         return _solution(problem, top.state, self._matrix.definite, converged, run.steps)
@@ -182,7 +186,7 @@ class _Level:
             matrix = self.matrix.refine(state.ids[needed])
             part = self.problem.restrict(members, state.beta[members])
             part = part._replace(ids=needed.searchsorted(members))
-            sums = _kernel_sum(matrix, np.arange(len(needed)), state.beta[needed], run, part.ids)
+            sums = _kernel_sum(matrix, state.beta[needed], part.ids, run.control.team)
             level = _Level(part, part.linear + sums, matrix, self._lend(len(members)), run)
             level.rounding = float(np.linalg.norm(state.beta[needed] * matrix.rounding))
             level.descend(goal)
@@ -214,15 +218,17 @@ class _Level:
             if counts[rounds.PENDING] == rounds.UPDATE:
                 self._update_gradient(pending)
             if counts[rounds.PENDING] != rounds.TILE:
-                self._watch_rounding()
+                self.watch_rounding()
                 return seen, total
             team.split(compute_tile, int(counts[rounds.MISSING]), pending)
 
-    def _watch_rounding(self) -> None:
+    def watch_rounding(self) -> None:
         errors = self.state.beta * self.entry_rounding
         self.rounding = max(self.rounding, math.sqrt(errors @ errors))
-        hopeless = self.matrix.refine is None and self.rounding > HOPELESS_ROUNDING
-        if hopeless and self.rounding > HOPELESS_ROUNDING * np.abs(self.problem.linear).max():
+        if self.matrix.refine is not None or self.rounding <= HOPELESS_ROUNDING:
+            return
+        unit = np.abs(self.problem.linear).max() or np.abs(self.state.gradient).max()
+        if not self.rounding <= HOPELESS_ROUNDING * unit:
             raise NotSeparableError if self.problem.hard else ScalingError
 
     def _core(self, candidates: int, work_done: float) -> Indices | None:
@@ -263,7 +269,7 @@ class _Level:
             free = np.sort(np.random.default_rng(self.run.steps).choice(free, size, replace=False))
         part = self.problem.restrict(free, state.beta[free])
         tile = self.matrix.square(part.ids, team)
-        beta, work = minimise_on_face(part, tile, state.gradient[free], FACE_BUDGET * work_done, team)
+        beta, work = minimise_on_face(part, tile, state.gradient[free], work_done, team)
         self._absorb(free, beta)
         return FACE_PATIENCE * (work + update), True
 
@@ -290,7 +296,7 @@ class _Level:
                 self._update_gradient(work * len(state.beta))
         if gradient is not None:
             state.gradient[members] = gradient
-        self._watch_rounding()
+        self.watch_rounding()
 
     def _update_gradient(self, work: float) -> None:
         state, matrix = self.state, self.matrix
@@ -303,15 +309,10 @@ class _Level:
         self.run.control.team.split(update, len(state.beta), work)
 
 
-def _kernel_sum(
-    matrix: KernelMatrix, ids: Indices, beta: Floats, run: _Run, targets: Indices | None = None
-) -> Floats | float:
-    """Σ β_i K(ids_i, ·) at `targets`, which are the same rows by default."""
+def _kernel_sum(matrix: KernelMatrix, beta: Floats, targets: Indices, team: Team) -> Floats:
+    """Σ β_i K(x_i, ·) at `targets`, given β by data row."""
     support = beta.nonzero()[0]
-    if len(support) == 0:
-        return 0.0
-    targets = ids if targets is None else targets
-    return matrix.multiply(ids[support], beta[support][None], targets, run.control.team)[:, 0]
+    return matrix.multiply(support, beta[support][None], targets, team)[:, 0]
 
 
 def _solution(

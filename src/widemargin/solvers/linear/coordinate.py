@@ -16,7 +16,9 @@ from widemargin.compute.rows import Rows, axpy, dot, fetch, mean_length, span
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
 from widemargin.solvers.line_search import clip
-from widemargin.solvers.linear.evidence import Evidence
+from widemargin.solvers.linear.conjugate import improve_face
+from widemargin.solvers.linear.evidence import Evidence, check_separable
+from widemargin.solvers.linear.goal import Watch
 from widemargin.solvers.problem import DualProblem
 
 PENALTY_SHARE = 0.01  # ρ over the mean ‖x‖²: more finds b sooner, but shortens every step
@@ -24,6 +26,7 @@ SHRINK = 0.3  # a variable rests once it is this many largest violations away fr
 # Neighbouring rows are visited in runs, which memory delivers faster; the runs are shuffled.
 RUNS, LONGEST_RUN = 256, 16
 ROW_WORK = 20  # a visit costs as much as this many values
+TURN = 20  # once this many epochs fail to halve the gap, conjugate gradients take turns with them
 CHECK_EPOCHS = 25  # resting variables are looked at again after this much work
 
 # Places in `Sweep.numbers`.
@@ -62,32 +65,53 @@ class CoordinateDescent:
             *(np.zeros(n, np.bool_), np.array([0.0, np.inf, np.inf])),
             np.array([control.seed], np.uint64),
         )
-        self.steps, self._active = 0, n
+        self.steps, self._active, self._next_turn = 0, n, TURN // 2
+        self._watch, self._spread = Watch(patience=200), np.sqrt(norms.mean() / rows.n_features)
+        self._crawling, self._earlier_estimate = False, np.inf
         self._epoch_work = n * (mean_length(rows) + ROW_WORK)
         self._work, self._budget = 0.0, epochs * self._epoch_work
         self._next_check = CHECK_EPOCHS * self._epoch_work
 
     @property
     def stalled(self) -> bool:
-        """Whether it is time to hand over to Newton's method."""
-        return self._work >= self._budget
+        """Whether it is time to hand over to Newton's method, or to give up."""
+        return self._work >= self._budget or self._watch.stalled
 
     def prove(self, gap: float) -> Evidence | None:
         """Run epochs for a while; if the gap then looks this small, try to show it."""
-        sweep, limit = self.sweep, int(min(self.control.max_iter - self.steps, 2**60))
-        budget = min(STEP_WORK / 4, min(self._budget, self._next_check) - self._work)
+        sweep = self.sweep
+        if self.steps >= self._next_turn:
+            self._crawling |= bool(sweep.numbers[ESTIMATE] > self._earlier_estimate / 2)
+            self._next_turn, self._earlier_estimate = self.steps + TURN, sweep.numbers[ESTIMATE]
+            if self._crawling:
+                self._improve_face()
+        limit = int(min(self.control.max_iter, self._next_turn) - self.steps)
+        budget = min(STEP_WORK / 4, max(min(self._budget, self._next_check) - self._work, 1.0))
         self._active, epochs, work = _run_epochs(
             self.rows, self.problem, sweep, self._active, gap, limit, budget
         )
         self.steps += epochs
         self._work += work
+        self.control.progress(sweep.numbers[ESTIMATE])
         if sweep.numbers[ESTIMATE] > gap and self._work < self._next_check:
             return None
         self._work += self._epoch_work
         self._next_check = self._work + CHECK_EPOCHS * self._epoch_work
         evidence = self.evidence()
+        if self.problem.hard:
+            check_separable(sweep.model[:-1], sweep.beta, self._spread)
+        self._watch.see(evidence.gap)
         self._active = _wake(self.problem, sweep, evidence.scores)
         return evidence if evidence.gap <= gap else None
+
+    def _improve_face(self) -> None:
+        problem, sweep = self.problem, self.sweep
+        free = np.flatnonzero((problem.lower < sweep.beta) & (sweep.beta < problem.upper))
+        face = problem.restrict(free, sweep.beta[free])
+        norms = sweep.norms[face.ids]
+        sweep.beta[free], passes = improve_face(self.rows, face, norms, sweep.model, self.control)
+        sweep.numbers[IMBALANCE] = sweep.beta.sum()
+        self._work += passes * self._epoch_work * len(free) / len(problem.ids)
 
     def evidence(self) -> Evidence:
         """The certificate as things stand."""

@@ -10,8 +10,9 @@ from widemargin.compute.rows import Rows, combine, mean_length, project
 from widemargin.compute.threads import Team
 from widemargin.solvers.certificate import certify, dual_bound
 from widemargin.solvers.line_search import clip
-from widemargin.solvers.problem import DUST, Certificate, DualProblem, Solution
+from widemargin.solvers.problem import DUST, Certificate, DualProblem, NotSeparableError, Solution
 
+THINNEST_MARGIN = 1e-9  # of the features' spread; classes that come closer count as touching
 _SHARERS = 64  # variables that share the repair of Σβ = 0, which keeps each one's part small
 
 
@@ -32,7 +33,7 @@ class Evidence:
         model, beta = model.copy(), beta.copy()
         scores = scores_of(rows, problem.ids, model, team)
         if problem.intercept:
-            _restore_balance(problem, beta)
+            restore_balance(problem, beta)
             if shift := _way_to_middle(problem, beta, scores):
                 model[-1] += shift
                 scores += shift
@@ -64,6 +65,16 @@ class Evidence:
         )
 
 
+def check_separable(pull: Floats, beta: Floats, spread: Floats | float) -> None:
+    """Refuse a hard margin once β shows that the classes' convex hulls touch.
+
+    `pull` = Σβx, over Σ|β|, is half the way between a point of each hull.
+    """
+    reach = THINNEST_MARGIN * np.abs(beta).sum()
+    if reach > 0 and (np.abs(pull) <= reach * spread).all():
+        raise NotSeparableError
+
+
 def scores_of(rows: Rows, ids: Indices, model: Floats, team: Team, out: Floats | None = None) -> Floats:
     """w · x + b for these rows."""
     scores = np.empty(len(ids)) if out is None else out
@@ -85,7 +96,7 @@ def weighted_sum(rows: Rows, ids: Indices, factors: Floats, team: Team) -> Float
 
 
 @compiled
-def _restore_balance(problem: DualProblem, beta: Floats) -> None:
+def restore_balance(problem: DualProblem, beta: Floats) -> None:
     """Make Σβ zero: through free variables, where that costs least, and then through any."""
     lower, upper, excess, size = problem.lower, problem.upper, 0.0, 0.0
     for i in range(len(beta)):

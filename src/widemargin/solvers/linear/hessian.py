@@ -40,7 +40,7 @@ class Hessian(NamedTuple):
         total, factor = np.zeros((2, size, size))
         buffer = np.empty((_BUFFER_ROWS * dense, size))
         work = length * (length / 12 + 3 if dense else length + 3)
-        return cls(total, factor, np.empty(size), buffer, np.zeros(3, np.intp), work)
+        return cls(total, factor, np.ones(size), buffer, np.zeros(3, np.intp), work)
 
 
 def add_rows_shared(rows: Rows, hessian: Hessian, ids: Indices, costs: Floats, team: Team) -> None:

@@ -14,8 +14,8 @@ from widemargin.solvers.linear.steps import (
     Point,
     aim_narrow,
     move,
-    prepare,
     take_steps,
+    update_gradient,
 )
 from widemargin.solvers.linear.wide import LARGEST_FACTOR, solve_wide
 from widemargin.solvers.problem import DualProblem
@@ -124,11 +124,9 @@ class Minimiser:
             add_rows_shared(rows, self._hessian, point.toggled[:pending], point.change[:pending], team)
             aim_narrow(self._hessian, point)
             return
-        diagonal = np.empty(len(point.model))
-        prepare(point, self._hessian.counts[FREE], diagonal)
-        diagonal[-1] = diagonal[-1] if point.intercept else np.inf
+        corner = update_gradient(point, self._hessian.counts[FREE])
         ids, curvatures = terms.ids[terms.free], self._stiffness * terms.cost[terms.free]
-        point.step[:] = solve_wide(rows, ids, curvatures, diagonal, -point.gradient, team)
+        point.step[:] = solve_wide(rows, ids, curvatures, corner if point.intercept else np.inf, -point.gradient)
         point.numbers[SLOPE] = point.gradient @ point.step
 
     def _soften(self, softness: float) -> None:

@@ -17,10 +17,10 @@ from widemargin.compute.arrays import Floats
 from widemargin.compute.rows import Rows
 from widemargin.solvers.certificate import certify
 from widemargin.solvers.control import Control
-from widemargin.solvers.linear.evidence import Evidence
+from widemargin.solvers.linear.evidence import Evidence, check_separable
 from widemargin.solvers.linear.minimiser import Minimiser
 from widemargin.solvers.linear.smoothed import losses
-from widemargin.solvers.problem import DualProblem, NotSeparableError
+from widemargin.solvers.problem import DualProblem
 
 SAMPLE_STRIDE = 10
 SMALLEST_SAMPLE, SAMPLE_PER_FEATURE = 400, 10
@@ -28,7 +28,6 @@ SAMPLE_GAP = 0.05  # a sample's own optimum is too rough to be worth more
 SHARPENING = 5.0  # faster sharpening needs fewer rounds, but more Newton steps in each
 FIRST_STIFFNESS = 100.0  # κ · cost · ‖x‖² at a cold start
 SETTLED = 0.6  # a round ends when a Newton step would gain this share of the gap
-THINNEST_MARGIN = 1e-9  # of the features' spread; classes that come closer count as touching
 PATIENCE = 12  # passes that only rounding moves, before the method gives up
 MOST_PASSES = 5000
 
@@ -82,6 +81,7 @@ class Newton:
         """Take one pass over all rows, unless the gap looks this small and that can be shown."""
         outlook, gradient = self._outlook(), self.minimiser.point.gradient
         allowed = gap * abs(outlook.dual)
+        self.minimiser.control.progress((outlook.slack + outlook.gain) / (abs(outlook.dual) or 1.0))
         if outlook.slack > 0.8 * allowed:
             self._improve(outlook, allowed)
             return None
@@ -129,7 +129,7 @@ class Newton:
         state, slack = self.minimiser, outlook.slack
         if outlook.gain <= SETTLED * slack and state.softness > 0:
             if self.problem.hard:
-                self._check_separable()
+                check_separable(state.point.pull[:-1], state.terms.beta, np.sqrt(self._squares))
             easy = self.steps - self._round_began <= 1 and state.softness > 1
             state.recentre(state.softness / SHARPENING ** (2 if easy else 1))
             self._rounds, self._round_began = self._rounds + 1, self.steps
@@ -142,13 +142,6 @@ class Newton:
         state.descend(enough, 1e-3 * allowed)
         self._passes += 1
         self._idle += expected <= 1e-17 * abs(outlook.dual) or (state.point.model == before).all()
-
-    def _check_separable(self) -> None:
-        """Σβx over Σ|β| is half the way between two points of the classes' convex hulls."""
-        state = self.minimiser
-        reach = THINNEST_MARGIN * np.abs(state.terms.beta).sum()
-        if reach > 0 and (np.abs(state.point.pull[:-1]) <= reach * np.sqrt(self._squares)).all():
-            raise NotSeparableError
 
 
 def _sample_of(problem: DualProblem) -> DualProblem:

@@ -97,21 +97,20 @@ def move(
 
 
 @compiled
-def prepare(point: Point, n_free: int, diagonal: Floats) -> None:
-    """Set the gradient, and the diagonal that joins the free rows' curvature."""
-    for j in range(len(diagonal)):
+def update_gradient(point: Point, n_free: int) -> float:
+    """Set the gradient. Returns the intercept's entry of I in the Newton system."""
+    for j in range(len(point.model)):
         point.gradient[j] = point.model[j] - point.pull[j]
-        diagonal[j] = 1
     point.gradient[-1] = -point.pull[-1] if point.intercept else 0.0
     # With no free row nothing holds the intercept, so it may move by a whole margin.
-    diagonal[-1] = 0.0 if n_free else abs(point.gradient[-1]) + 1e-100
+    return 0.0 if n_free else float(abs(point.gradient[-1]) + 1e-100)
 
 
 @compiled
 def aim_narrow(hessian: Hessian, point: Point) -> None:
     """Set `point.step` and its slope."""
     hessian.counts[FACTORED] &= hessian.counts[FREE] > 0
-    prepare(point, hessian.counts[FREE], hessian.diagonal)
+    hessian.diagonal[-1] = update_gradient(point, hessian.counts[FREE])
     for j in range(len(point.step)):
         point.step[j] = -point.gradient[j]
     solve_narrow(hessian, point.numbers[STIFFNESS], point.intercept, point.step)

@@ -1,0 +1,101 @@
+"""Time our fits beside the fastest peer's: python -m benchmarks.speed --data FOLDER [SUITE ...]"""
+
+import argparse
+import re
+import statistics
+from dataclasses import replace
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
+
+from benchmarks.cases import SUITES, Case
+from benchmarks.contenders import CORES, Contender, ours, peers
+from benchmarks.datasets import Split
+from benchmarks.measure import Result, measure
+
+SAME_QUALITY = 0.005
+SAME_OBJECTIVE = 1e-4
+# A peer is stopped once it has taken this many times our time, and this many seconds.
+PATIENCE, LEAST_PATIENCE = 15, 10.0
+HEADER = (
+    "| Data | Fit | Ours, s | Peer, s | Ratio | Fastest peer | Quality, ours / peer "
+    "| Objective, ours / peer | Peak MB, ours / peer |\n|---|---|--:|--:|--:|---|--:|--:|--:|"
+)
+
+
+def compare(case: Case, folder: Path) -> tuple[str, float]:
+    """A table row, and the ratio in it."""
+    split = case.load(folder)
+    ours(case).fit(split.X, split.y, max_time=2)  # compiles, if need be
+    mine = measure(ours(case), case, split, 600)
+    limit, results = max(PATIENCE * mine.seconds, LEAST_PATIENCE), []
+
+    def rank(result: Result) -> tuple[bool, float]:
+        return result.quality < mine.quality - SAME_QUALITY, result.seconds
+
+    for peer in peers(case):
+        equals = [result.seconds for result in results if not rank(result)[0]]
+        cutoff = min(limit, 1.2 * min(equals, default=limit) + 0.05)
+        if result := _at_best(peer, case, split, cutoff, mine.objective):
+            results.append(result)
+    rows, features = split.X.shape
+    start = f"| {case.data} {rows:,} × {features:,} | {case.label} | {mine.seconds:.3g}"
+    if not results:
+        ratio = limit / mine.seconds
+        ours_alone = f"{mine.quality:.4f} | {mine.objective:.7g} | {mine.megabytes:.0f}"
+        return f"{start} | > {limit:.3g} | **> {ratio:.0f}** | all stopped | {ours_alone} |", ratio
+    best = min(results, key=rank)
+    ratio = best.seconds / mine.seconds
+    return (
+        f"{start} | {best.seconds:.3g} | **{ratio:.1f}** | {best.name}{best.note} "
+        f"| {mine.quality:.4f} / {best.quality:.4f} | {mine.objective:.7g} / {best.objective:.7g} "
+        f"| {mine.megabytes:.0f} / {best.megabytes:.0f} |"
+    ), ratio
+
+
+def _at_best(peer: Contender, case: Case, split: Split, limit: float, goal: float) -> Result | None:
+    """A linear peer gets the loosest tolerance that reaches our objective, or else its default."""
+    previous = None
+    for tol in peer.tolerances:
+        trial = measure(peer, case, split, 3 * limit, once=True, tol=tol)
+        if trial is None or (previous and abs(trial.objective / previous.objective - 1) < 1e-9):
+            break  # too slow to matter, or held by its iteration cap
+        if trial.objective <= goal * (1 + SAME_OBJECTIVE):
+            result = measure(peer, case, split, limit, tol=tol)
+            return result and replace(result, note=f", tol {tol:g}")
+        previous = trial
+    result = measure(peer, case, split, limit)
+    return result and replace(result, note=", default tol †" if peer.tolerances else "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--write", type=Path, help="a page whose marked tables are replaced")
+    arguments = parser.parse_args()
+    kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
+    print(f"{CORES} cores; BLAS kernels: {', '.join(map(str, kernels))}")
+    for suite in arguments.suites or SUITES:
+        print(f"\n{suite}\n\n{HEADER}", flush=True)
+        lines, ratios = [HEADER], []
+        for case in SUITES[suite]:
+            line, ratio = compare(case, arguments.data)
+            print(line, flush=True)
+            lines.append(line)
+            ratios.append(ratio)
+        mean = statistics.geometric_mean(ratios)
+        lines.append(f"\nGeometric mean **{mean:.1f}x**; lowest {min(ratios):.1f}x.")
+        print(lines[-1], flush=True)
+        if arguments.write:
+            write_table(arguments.write, suite, "\n".join(lines))
+
+
+def write_table(page: Path, name: str, table: str) -> None:
+    """Replace what stands between <!-- name --> and <!-- end -->."""
+    pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    page.write_text(pattern.sub(lambda found: f"{found[1]}{table}\n{found[2]}", page.read_text()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""The classifier whose parameter is a share of the rows."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.arrays import Matrix
+from widemargin.estimators.kernel_classifier import KernelClassifier
+from widemargin.estimators.multiclass import Contests
+from widemargin.solvers.batch import Solver, Task
+from widemargin.solvers.kernel.nu import solve_nu_classification
+from widemargin.solvers.problem import nu_classification
+
+
+class NuSVC(KernelClassifier):
+    """Support vector classification with ν in place of C.
+
+    Minimises ½‖w‖² − ν ρ Σ weight_i + Σ weight_i · max(0, ρ − y_i f(x_i)) over the model and
+    ρ, and then divides the model by ρ. `objective_` is the value before that division.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the weight violates the margin, and at least this share is on
+        support vectors. It cannot exceed twice the smaller class's share in any problem.
+
+    The other parameters, and the attributes, are those of `SVC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        multi_class: str = "ovo",
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _tasks(self, contests: Contests) -> list[Task]:
+        return contests.tasks(partial(nu_classification, nu=float(self.nu)))
+
+    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
+        return partial(solve_nu_classification, super()._solver(X, cache_bytes))

@@ -1,0 +1,1 @@
+"""Crammer and Singer's machine: all classes in one problem."""

@@ -1,0 +1,150 @@
+"""Minimise ½ Σ_k ‖w_k‖² + Σ_i cost_i · max_k ([k ≠ y_i] + f_k(x_i) − f_y_i(x_i)).
+
+The dual has a vector β_i for each row, with w_k = Σ_i β_ik x_i. Each β_i sums to zero and
+is at most cost_i in its own class and 0 in the others. Free intercepts add Σ_i β_i = 0.
+A model is a (d + 1) × classes matrix, whose last row holds the intercepts.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.jit import compiled, inline, inner
+from widemargin.compute.lanes import at
+from widemargin.compute.rows import Rows, column, mean_length, span
+from widemargin.compute.threads import Team
+from widemargin.solvers.problem import Certificate
+
+
+class JointProblem(NamedTuple):
+    """The rows, their classes from 0, and their costs."""
+
+    ids: Indices
+    classes: Indices
+    cost: Floats
+    n_classes: int
+    intercept: bool
+
+
+@dataclass(frozen=True)
+class JointEvidence:
+    """A model, a feasible β, and the bounds that they give."""
+
+    model: Floats
+    beta: Floats
+    certificate: Certificate
+
+    @classmethod
+    def gather(
+        cls, rows: Rows, problem: JointProblem, model: Floats, beta: Floats, team: Team
+    ) -> "JointEvidence":
+        """Each row of `beta` is feasible, but their sum may not be zero."""
+        if problem.intercept:
+            beta = beta * _balancing_shares(problem, beta)[problem.classes, None]
+        own = np.arange(len(beta)), problem.classes
+        pull = pull_of(rows, problem.ids, beta, team)[:-1]
+        dual = beta[own].sum() - np.vdot(pull, pull) / 2
+        scores = joint_scores(rows, problem.ids, model, team)
+        lead = scores[own]
+        scores[own] = -np.inf
+        lead -= scores.max(axis=1)
+
+        def primal(t: float) -> float:
+            return float(t * t * squared_norm / 2 + problem.cost @ np.maximum(1 - t * lead, 0))
+
+        # Under a large C, a multiple that clears the slight shortfalls gives a far better bound.
+        squared_norm, closest = np.vdot(model[:-1], model[:-1]), lead[lead > 0.99].min(initial=1.0)
+        t = min(1.0, 1 / closest, key=primal)
+        return cls(t * model, beta.copy(), Certificate(primal(t), float(dual), 1.0))
+
+    @property
+    def gap(self) -> float:
+        """The relative duality gap."""
+        return self.certificate.gap
+
+
+def joint_scores(rows: Rows, ids: Indices, model: Floats, team: Team) -> Floats:
+    """f_k(x_i), a row for each id."""
+    out = np.empty((len(ids), model.shape[1]))
+    work = out.size * mean_length(rows) / 2
+    team.split(lambda some: _write_scores(rows, ids[some], model, out[some]), len(ids), work)
+    return out
+
+
+def pull_of(rows: Rows, ids: Indices, beta: Floats, team: Team) -> Floats:
+    """Σ_i (x_i, 1) β_iᵀ, in a model's shape."""
+    out = np.zeros((rows.n_features + 1, beta.shape[1]))
+    alone = team.subteam(1)  # the pieces share `out`
+    work = beta.size * mean_length(rows) / 4
+    alone.split(lambda some: _add_pull(rows, ids[some], beta[some], out), len(ids), work)
+    return out
+
+
+@inner
+def project_row(wanted: Floats, own: int, cost: float, beta: Floats) -> None:
+    """beta = the feasible vector nearest to `wanted`; the two may be one array.
+
+    Michelot's method: lower all entries by one level, and cap those that end too high.
+    """
+    wanted[own] -= cost  # now every cap is 0, and the sum is −cost
+    level, count = np.inf, len(wanted) + 1
+    while True:
+        total, below = cost, 0
+        for k in range(len(wanted)):
+            total += wanted[k] if wanted[k] < level else 0.0
+            below += wanted[k] < level
+        if below >= count or below == 0:
+            break
+        level, count = total / below, below
+    rivals = 0.0
+    for k in range(len(wanted)):
+        beta[k] = min(wanted[k] - level, 0.0) if k != own else 0.0
+        rivals -= beta[k]
+    beta[own] = min(rivals, cost)
+
+
+@inline
+def score_row(rows: Rows, i: int, model: Floats, out: Floats) -> None:
+    """out = f(x_i)."""
+    n_classes = len(out)
+    start, stop = span(rows, i)
+    for k in range(n_classes):
+        out[k] = model[rows.n_features, k]
+    for m in range(stop - start):
+        value, offset = at(rows.values, start + m), column(rows, start, m) * n_classes
+        for k in range(n_classes):
+            out[k] += value * at(model, offset + k)
+
+
+@inline
+def add_row(rows: Rows, i: int, k: int, factor: float, model: Floats) -> None:
+    """w_k += factor · x_i."""
+    start, stop = span(rows, i)
+    for m in range(stop - start):
+        model[column(rows, start, m), np.uint64(k)] += factor * at(rows.values, start + m)
+
+
+@compiled
+def _write_scores(rows: Rows, ids: Indices, model: Floats, out: Floats) -> None:
+    for i in range(len(ids)):
+        score_row(rows, ids[i], model, out[i])
+
+
+@compiled
+def _add_pull(rows: Rows, ids: Indices, beta: Floats, out: Floats) -> None:
+    for i in range(len(ids)):
+        for k in range(beta.shape[1]):
+            if beta[i, k] != 0:
+                add_row(rows, ids[i], k, beta[i, k], out)
+                out[rows.n_features, k] += beta[i, k]
+
+
+def _balancing_shares(problem: JointProblem, beta: Floats) -> Floats:
+    """A factor in [0, 1] for each class's rows, as near to 1 as makes Σ_i β_i zero."""
+    size = problem.n_classes
+    flows = np.array([np.bincount(problem.classes, beta[:, k], size) for k in range(size)])
+    shares: Floats = 1 - np.linalg.lstsq(flows, flows.sum(axis=1), rcond=1e-12)[0]
+    balanced = np.abs(flows @ shares).max() <= 1e-11 * np.abs(flows).max()
+    return shares / shares.max() if balanced and shares.min() > 0 else np.zeros(size)
