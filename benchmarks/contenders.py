@@ -59,7 +59,9 @@ def _linear_peers(case: Case) -> list[Contender]:
     for form, solver in solvers.items():
         tolerances = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
         fit = partial(_fit, kind, {**case.params, "dual": form == "dual"})
-        found.append(Contender(f"LIBLINEAR {form}", partial(Liblinear, solver), tolerances=tolerances))
+        found.append(
+            Contender(f"LIBLINEAR {form}", partial(Liblinear, solver), tolerances=tolerances)
+        )
         found.append(Contender(f"scikit-learn {form}", fit, tolerances=tolerances))
     return found
 
@@ -80,7 +82,9 @@ class Liblinear:
         if model.is_regression_model():
             return weights
         labels = model.get_labels()
-        return weights[np.argsort(labels)] if width > 1 else weights * np.sign(labels[0] - labels[1])
+        return (
+            weights[np.argsort(labels)] if width > 1 else weights * np.sign(labels[0] - labels[1])
+        )
 
     @property
     def coef_(self) -> np.ndarray:

@@ -58,7 +58,9 @@ def dual_objective(estimator: str, params: dict, model, X, y: np.ndarray) -> flo
     beta = dense(model.dual_coef_)[0]
     value = -half_norm(model.support_, beta)
     if estimator != "OneClassSVM":
-        value += beta @ y[model.support_] - getattr(model, "epsilon", 0) * np.abs(beta).sum() * (estimator == "SVR")
+        value += beta @ y[model.support_] - getattr(model, "epsilon", 0) * np.abs(beta).sum() * (
+            estimator == "SVR"
+        )
     return value
 
 

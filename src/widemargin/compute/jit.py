@@ -43,7 +43,9 @@ def inner(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Like `inner`, for a few lines that belong inside their caller's loop."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    )
 
 
 def implements(

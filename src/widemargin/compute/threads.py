@@ -126,7 +126,9 @@ class _BlasLimit:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if self._holders == 0:
-                self._controller = self._controller or ThreadpoolController().select(user_api="blas")
+                self._controller = self._controller or ThreadpoolController().select(
+                    user_api="blas"
+                )
                 self._limiter = self._controller.limit(limits=1)
             self._holders += 1
         try:

@@ -43,7 +43,9 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         if len(labels) != len(scores):
             raise ValueError(f"X has {len(scores)} rows, but y has {len(labels)}.")
         if not (known := np.isin(labels, self.classes_)).all():
-            raise ValueError(f"y has the label {labels[~known].tolist()[0]!r}, which is not a class.")
+            raise ValueError(
+                f"y has the label {labels[~known].tolist()[0]!r}, which is not a class."
+            )
         margins = self._margins(scores, self.classes_.searchsorted(labels))
         return np.flatnonzero(margins < 1 - self.tol)
 
@@ -66,7 +68,9 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
 
     def _winners(self, scores: Floats) -> Indices:
         scores = self._per_class(scores)
-        winners: Indices = scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)
+        winners: Indices = (
+            scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)
+        )
         return winners
 
     def _contests(self, y: NDArray[Any], weights: Floats) -> Contests:

@@ -63,7 +63,9 @@ class KernelClassifier(Classifier, KernelMachine):
             own = contests.codes[ids]
             other = contests.sides[contests.solved].sum(axis=1)[rows] - own
             rows = other - (other > own)
-        dual_coef = np.zeros((contests.n_classes - 1 if self._paired else len(solutions), len(support)))
+        dual_coef = np.zeros(
+            (contests.n_classes - 1 if self._paired else len(solutions), len(support))
+        )
         dual_coef[rows, column[ids]] = np.concatenate([solution.beta for solution in solutions])
         return dual_coef if self._paired else contests.spread_coefficients(dual_coef)
 
@@ -81,5 +83,3 @@ class KernelClassifier(Classifier, KernelMachine):
             return super()._winners(scores)
         winners: Indices = tally(scores, len(self.classes_), break_ties=False).argmax(axis=1)
         return winners
-
-

@@ -93,8 +93,10 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         joint, squared = self.multi_class == "crammer_singer", self.loss == "squared_hinge"
         if self.penalty == "l1" and not (squared or joint):
-            raise ValueError("Unsupported set of arguments: penalty='l1' needs loss='squared_hinge'.")
-        if self.C == np.inf and (joint or self.penalty == "l1"):
+            raise ValueError(
+                "Unsupported set of arguments: penalty='l1' needs loss='squared_hinge'."
+            )
+        if np.inf == self.C and (joint or self.penalty == "l1"):
             raise ValueError("C=inf needs penalty='l2' and multi_class='ovr' or 'ovo'.")
         contests = self._contests(y, weights)
         if joint:
@@ -112,14 +114,19 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         ids, intercept = np.flatnonzero(contests.weights > 0), bool(self.fit_intercept)
         places = contests.weighted.cumsum() - 1  # among the classes that have weight
         cost = self.C * contests.weights[ids]
-        problem = JointProblem(ids, places[contests.codes[ids]], cost, int(places[-1]) + 1, intercept)
+        problem = JointProblem(
+            ids, places[contests.codes[ids]], cost, int(places[-1]) + 1, intercept
+        )
         task = Task(len(ids), lambda: problem)
         (solution,) = solve_all(JointSolver(X, intercept=intercept), [task], settings)
         w, b = np.asarray(solution.weights), solution.intercepts
         if contests.n_classes == 2:
             self.coef_, self.intercept_ = w[1:] - w[:1], b[1:] - b[:1]
         else:
-            self.coef_, self.intercept_ = contests.spread_coefficients(w), contests.spread_intercepts(b)
+            self.coef_, self.intercept_ = (
+                contests.spread_coefficients(w),
+                contests.spread_intercepts(b),
+            )
         with np.errstate(divide="ignore"):
             self.margin_ = 2 / pdist(w if contests.n_classes == 2 else self.coef_)
         return [solution]

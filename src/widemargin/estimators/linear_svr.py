@@ -56,7 +56,9 @@ class LinearSVR(Regressor, LinearMachine):
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         squared, intercept = self.loss != "epsilon_insensitive", bool(self.fit_intercept)
-        formulate = partial(regression, C=float(self.C), epsilon=float(self.epsilon), squared=squared)
+        formulate = partial(
+            regression, C=float(self.C), epsilon=float(self.epsilon), squared=squared
+        )
         task, level = self._task(y, weights, formulate, intercept=intercept)
         (solution,) = solve_all(LinearSolver(X, intercept=intercept), [task], settings)
         self.coef_, self.intercept_ = solution.weights, solution.intercepts + level

@@ -52,13 +52,17 @@ class Contests:
             )
         self.sides = sides(n_classes, paired)
         positive, negative = self.sides.T
-        self.solved = np.flatnonzero(self.weighted[positive] & (self.weighted[negative] | (negative < 0)))
+        self.solved = np.flatnonzero(
+            self.weighted[positive] & (self.weighted[negative] | (negative < 0))
+        )
 
     def tasks(self, formulate: Formulation) -> list[Task]:
         """A task for each of the `solved` problems."""
         codes, weights = self.codes, self.weights
         used = np.flatnonzero(weights > 0)
-        used_codes, used_weights = (codes, weights) if len(used) == len(codes) else (codes[used], weights[used])
+        used_codes, used_weights = (
+            (codes, weights) if len(used) == len(codes) else (codes[used], weights[used])
+        )
 
         def build(ids: Indices, positive: int) -> Any:
             return formulate(ids, (used_codes == positive) * 2.0 - 1.0, used_weights)

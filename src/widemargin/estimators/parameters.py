@@ -48,7 +48,8 @@ RULES: Mapping[str, Rule] = {
     "fit_intercept": _FLAG,
     "gamma": one_of("scale", "auto") | _NON_NEGATIVE,
     "intercept_scaling": POSITIVE,
-    "kernel": one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | Rule(callable, "a function"),
+    "kernel": one_of("linear", "poly", "rbf", "sigmoid", "precomputed")
+    | Rule(callable, "a function"),
     "max_iter": _number(lambda x: x >= -1, "a whole number, or -1 for no limit", Integral),
     "max_time": POSITIVE_OR_INFINITE | _NONE,
     "multi_class": one_of("ovo", "ovr"),
@@ -58,7 +59,9 @@ RULES: Mapping[str, Rule] = {
         lambda x: x in (False, "deprecated"),
         "False (for probabilities, wrap it in sklearn.calibration.CalibratedClassifierCV)",
     ),
-    "random_state": _COUNT | Rule(lambda x: isinstance(x, np.random.RandomState), "a RandomState") | _NONE,
+    "random_state": _COUNT
+    | Rule(lambda x: isinstance(x, np.random.RandomState), "a RandomState")
+    | _NONE,
     "shrinking": _FLAG,
     "tol": POSITIVE,
     "verbose": _FLAG | _COUNT,

@@ -26,7 +26,10 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
 
 
 def class_weights(
-    class_weight: Mapping[Any, float] | str | None, classes: NDArray[Any], codes: Indices, weights: Floats
+    class_weight: Mapping[Any, float] | str | None,
+    classes: NDArray[Any],
+    codes: Indices,
+    weights: Floats,
 ) -> Floats:
     """The factor for each class. "balanced" gives every class that has weight the same total."""
     if class_weight is None:
@@ -74,4 +77,6 @@ def _check_values(weights: Floats, name: str) -> None:
     if not np.isfinite(weights).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     if weights.min() < 0:
-        raise ValueError(f"Negative values in {name} are not allowed, but it has {weights.min():g}.")
+        raise ValueError(
+            f"Negative values in {name} are not allowed, but it has {weights.min():g}."
+        )

@@ -75,7 +75,12 @@ class Scratch(NamedTuple):
 
 @compiled
 def add_products(
-    source: Source, scratch: Scratch, queries: Indices, factors: Floats, targets: Indices, out: Floats
+    source: Source,
+    scratch: Scratch,
+    queries: Indices,
+    factors: Floats,
+    targets: Indices,
+    out: Floats,
 ) -> None:
     """out[t, m] += Σ_q factors[m, q] · K(queries[q], targets[t]), with both arrays flat."""
     tile, lanes = scratch.tile, width(scratch.tile)
@@ -210,7 +215,9 @@ def _start_of(rows: DenseRows, targets: Indices, t: int) -> int:
 
 
 @implements(_multiply, DenseRows, inlined=True)
-def _multiply_dense(rows: DenseRows, targets: Indices, panels: Floats, q: int, tile: Floats) -> None:
+def _multiply_dense(
+    rows: DenseRows, targets: Indices, panels: Floats, q: int, tile: Floats
+) -> None:
     values, lanes = rows.values, width(panels)
     for t in range(0, len(targets), 6):
         r0, r1 = _start_of(rows, targets, t), _start_of(rows, targets, t + 1)

@@ -40,7 +40,9 @@ class Expansion:
 
     def _matrix(self, dtype: Any) -> KernelMatrix:
         if dtype not in self._matrices:
-            self._matrices[dtype] = KernelMatrix.in_layout(self.vectors, self.kernel, self._layout, dtype)
+            self._matrices[dtype] = KernelMatrix.in_layout(
+                self.vectors, self.kernel, self._layout, dtype
+            )
         return self._matrices[dtype]
 
     def _sums(

@@ -72,7 +72,9 @@ class Kernel:
         along = np.empty(rows.n_rows)
         project(rows, np.arange(rows.n_rows), centre, 0.0, along)
         offsets = self.gamma * (along + centre @ centre / 2) + self.coef0 / 2
-        largest = self.gamma * np.sqrt(norms * norms.max()) + np.abs(offsets) + np.abs(offsets).max()
+        largest = (
+            self.gamma * np.sqrt(norms * norms.max()) + np.abs(offsets) + np.abs(offsets).max()
+        )
         if self.name == "sigmoid":
             return offsets, 1 + largest
         return offsets, max(self.degree, 1) * largest**self.degree

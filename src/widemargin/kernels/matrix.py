@@ -44,12 +44,16 @@ class KernelMatrix:
         layout = layout or Layout.choose(X)
         matrix = cls.in_layout(X, kernel, layout, np.float32)
         if matrix.in_range:
-            return replace(matrix, refine=lambda ids: cls.in_layout(X[ids], kernel, layout, np.float64))
+            return replace(
+                matrix, refine=lambda ids: cls.in_layout(X[ids], kernel, layout, np.float64)
+            )
         del matrix
         return cls.in_layout(X, kernel, layout, np.float64)
 
     @classmethod
-    def in_layout(cls, X: Matrix, kernel: Kernel, layout: Layout, dtype: DTypeLike) -> "KernelMatrix":
+    def in_layout(
+        cls, X: Matrix, kernel: Kernel, layout: Layout, dtype: DTypeLike
+    ) -> "KernelMatrix":
         """A working copy of X in this precision."""
         with np.errstate(all="ignore"):  # overflow shows in `rounding`, and is refused there
             rows = layout.rows(X, dtype)

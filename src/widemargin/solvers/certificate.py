@@ -44,7 +44,12 @@ def loss(problem: DualProblem, index: int, shortfall: float) -> float:
 
 @compiled
 def _primal_bound(
-    problem: DualProblem, targets: Floats, scores: Floats, squared_norm: float, held: float, bent: Indices
+    problem: DualProblem,
+    targets: Floats,
+    scores: Floats,
+    squared_norm: float,
+    held: float,
+    bent: Indices,
 ) -> tuple[float, float]:
     if problem.hard:
         t = _feasible_multiple(problem, scores)

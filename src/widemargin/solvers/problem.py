@@ -103,7 +103,13 @@ def classification(
 
 
 def regression(
-    ids: Indices, targets: Floats, weights: Floats, C: float, epsilon: float, *, squared: bool = False
+    ids: Indices,
+    targets: Floats,
+    weights: Floats,
+    C: float,
+    epsilon: float,
+    *,
+    squared: bool = False,
 ) -> DualProblem:
     """Minimise ½‖w‖² + C Σ weight_i · max(0, |target_i − f(x_i)| − ε), or with the max squared.
 
@@ -115,7 +121,9 @@ def regression(
     return _two_sided(ids, targets, weights, C, epsilon, squared)
 
 
-def nu_regression(ids: Indices, targets: Floats, weights: Floats, C: float, nu: float) -> DualProblem:
+def nu_regression(
+    ids: Indices, targets: Floats, weights: Floats, C: float, nu: float
+) -> DualProblem:
     """Regression in which ε is a variable too, at a price of C·ν for each unit of weight."""
     side = _fill(C * weights, C * nu * weights.sum() / 2)
     problem = _two_sided(ids, targets, weights, C, 0.0, False)

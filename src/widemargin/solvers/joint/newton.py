@@ -30,7 +30,12 @@ class JointNewton:
     """The method's state on one problem."""
 
     def __init__(
-        self, rows: Rows, problem: JointProblem, start: JointEvidence, softness: float, control: Control
+        self,
+        rows: Rows,
+        problem: JointProblem,
+        start: JointEvidence,
+        softness: float,
+        control: Control,
     ) -> None:
         self.rows, self.problem, self.control, self.steps = rows, problem, control, 0
         self.model, self._centre, self._softness = start.model.copy(), start.beta, softness
@@ -71,10 +76,14 @@ class JointNewton:
     def evidence(self) -> JointEvidence:
         """The certificate as things stand."""
         self._follow(self._scores, 0.0)
-        return JointEvidence.gather(self.rows, self.problem, self.model, self._beta, self.control.team)
+        return JointEvidence.gather(
+            self.rows, self.problem, self.model, self._beta, self.control.team
+        )
 
     def _follow(self, change: Floats, length: float) -> tuple[float, float, float]:
-        return _follow(self.problem, self._centre, self._softness, self._scores, change, length, self._beta)
+        return _follow(
+            self.problem, self._centre, self._softness, self._scores, change, length, self._beta
+        )
 
     def _search(self, step: Floats, change: Floats, slope: float) -> float:
         """A length at which the derivative along the step has lost most of its `slope`."""
@@ -99,14 +108,18 @@ class JointNewton:
         places = np.empty(n_classes, np.intp)
 
         def add(some: slice) -> None:
-            part = problem._replace(ids=problem.ids[some], classes=problem.classes[some], cost=problem.cost[some])
+            part = problem._replace(
+                ids=problem.ids[some], classes=problem.classes[some], cost=problem.cost[some]
+            )
             _add_curvature(self.rows, part, self._beta[some], places, hessian)
 
         work = 4 * len(problem.ids) * mean_length(self.rows) ** 2
         self.control.team.subteam(1).split(add, len(problem.ids), work)
         # Moving all intercepts together changes nothing, so they need a little curvature.
         diagonal = np.ones((n_classes, size))
-        diagonal[:, -1] = np.abs(gradient[-1]).max() / 10 + 1e-9 * problem.cost.mean() / self._softness
+        diagonal[:, -1] = (
+            np.abs(gradient[-1]).max() / 10 + 1e-9 * problem.cost.mean() / self._softness
+        )
         if not problem.intercept:
             hessian[size - 1 :: size] = hessian[:, size - 1 :: size] = 0
         factor, step = np.empty_like(hessian), -gradient.T.ravel()
@@ -117,7 +130,13 @@ class JointNewton:
 
 @compiled
 def _follow(
-    problem: JointProblem, centre: Floats, softness: float, scores: Floats, change: Floats, length: float, beta: Floats
+    problem: JointProblem,
+    centre: Floats,
+    softness: float,
+    scores: Floats,
+    change: Floats,
+    length: float,
+    beta: Floats,
 ) -> tuple[float, float, float]:
     """Set β for the scores moved by `length · change`.
 
@@ -158,7 +177,9 @@ def _add_curvature(
                 weight = problem.cost[i] * ((a == b) - 1 / count)
                 for j in range(stop - start + 1):
                     last = j == stop - start
-                    line = hessian[places[a] * size + (size - 1 if last else column(rows, start, j))]
+                    line = hessian[
+                        places[a] * size + (size - 1 if last else column(rows, start, j))
+                    ]
                     line = line[places[b] * size :]
                     factor = weight if last else weight * at(rows.values, start + j)
                     axpy(rows, problem.ids[i], factor, line)

@@ -54,7 +54,9 @@ class Sequential:
             )
 
         work = len(order) * problem.n_classes * mean_length(self.rows)
-        gaps, worsts, visits = zip(*self.control.team.subteam(1).split(visit, len(order), work), strict=True)
+        gaps, worsts, visits = zip(
+            *self.control.team.subteam(1).split(visit, len(order), work), strict=True
+        )
         self.model[-1] += self._penalty * self._imbalance
         self._threshold, self._visits = SHRINK * max(worsts), self._visits + sum(visits)
         self._active = order[self._awake[order].any(axis=1)]
@@ -70,7 +72,9 @@ class Sequential:
 
     def evidence(self) -> JointEvidence:
         """The certificate as things stand."""
-        return JointEvidence.gather(self.rows, self.problem, self.model, self.beta, self.control.team)
+        return JointEvidence.gather(
+            self.rows, self.problem, self.model, self.beta, self.control.team
+        )
 
 
 @compiled

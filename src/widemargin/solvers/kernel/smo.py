@@ -62,7 +62,9 @@ def _load(state: DualState, block: Block, count: int) -> None:
     first = second = 0.0
     for k in range(count - 1, -1, -1):
         i = block.members[k]
-        first, second = (state.gradient[i], second) if i < state.split else (first, state.gradient[i])
+        first, second = (
+            (state.gradient[i], second) if i < state.split else (first, state.gradient[i])
+        )
     for k in range(count):
         i = block.members[k]
         block.beta[k] = state.beta[i]

@@ -135,7 +135,12 @@ class _Level:
     """A problem over some of the variables, while the others stay where they are."""
 
     def __init__(
-        self, problem: DualProblem, gradient: Floats, matrix: KernelMatrix, memory: Floats, run: _Run
+        self,
+        problem: DualProblem,
+        gradient: Floats,
+        matrix: KernelMatrix,
+        memory: Floats,
+        run: _Run,
     ) -> None:
         self.problem, self.matrix, self.run = problem, matrix, run
         self.state = DualState.at_start(problem, gradient)
@@ -250,7 +255,9 @@ class _Level:
     def _solve_core(self, members: Indices, goal: float) -> None:
         state = self.state
         part = self.problem.restrict(members, state.beta[members])
-        core = _Level(part, state.gradient[members], self.matrix, self._lend(len(members)), self.run)
+        core = _Level(
+            part, state.gradient[members], self.matrix, self._lend(len(members)), self.run
+        )
         core.rounding = self.rounding
         core.descend(goal)
         self.rounding = core.rounding
@@ -290,9 +297,13 @@ class _Level:
         else:
             for first in range(0, len(moved), self.run.block_size):
                 some = slice(first, first + self.run.block_size)
-                plan_moves(self.cache, state.ids, moved[some], steps[some], state.at_bound, self.moves)
+                plan_moves(
+                    self.cache, state.ids, moved[some], steps[some], state.at_bound, self.moves
+                )
                 counts = self.moves.counts
-                work = (counts[DIRECT] + counts[FRESH]) * self.matrix.work + counts[KEPT] * READ_WORK
+                work = (counts[DIRECT] + counts[FRESH]) * self.matrix.work + counts[
+                    KEPT
+                ] * READ_WORK
                 self._update_gradient(work * len(state.beta))
         if gradient is not None:
             state.gradient[members] = gradient

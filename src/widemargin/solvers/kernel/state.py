@@ -72,7 +72,11 @@ def group_span(state: DualState, group: int) -> tuple[int, int]:
 def extremes(state: DualState, group: int) -> tuple[float, float]:
     """The least gradient that can rise, and the greatest that can fall."""
     start, stop = group_span(state, group)
-    gradient, no_rise, no_fall = state.gradient[start:], state.no_rise[start:], state.no_fall[start:]
+    gradient, no_rise, no_fall = (
+        state.gradient[start:],
+        state.no_rise[start:],
+        state.no_fall[start:],
+    )
     low, high = np.inf, -np.inf
     for i in range(stop - start):
         low = min(low, gradient[i] + no_rise[i])

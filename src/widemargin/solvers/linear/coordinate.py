@@ -121,7 +121,13 @@ class CoordinateDescent:
 
 @compiled
 def _run_epochs(
-    rows: Rows, problem: DualProblem, sweep: Sweep, count: int, goal: float, limit: int, budget: float
+    rows: Rows,
+    problem: DualProblem,
+    sweep: Sweep,
+    count: int,
+    goal: float,
+    limit: int,
+    budget: float,
 ) -> tuple[int, int, float]:
     """Returns the number of active variables, the epochs run, and the values read."""
     epochs, work = 0, 0.0

@@ -39,7 +39,9 @@ class Evidence:
                 scores += shift
         pull = weighted_sum(rows, problem.ids, beta, team)
         dual = dual_bound(problem, beta, float(pull @ pull))
-        return cls(model, scores, beta, certify(problem, scores, float(model[:-1] @ model[:-1]), dual))
+        return cls(
+            model, scores, beta, certify(problem, scores, float(model[:-1] @ model[:-1]), dual)
+        )
 
     @property
     def gap(self) -> float:
@@ -48,7 +50,11 @@ class Evidence:
 
     def violation(self, problem: DualProblem) -> float:
         """The largest error in the optimality conditions, in units of the margin."""
-        gradient = self.certificate.multiple * self.scores + problem.linear + problem.ridge * self.beta / problem.cost
+        gradient = (
+            self.certificate.multiple * self.scores
+            + problem.linear
+            + problem.ridge * self.beta / problem.cost
+        )
         too_low = -gradient[self.beta < problem.upper].min(initial=0.0)
         return float(too_low + gradient[self.beta > problem.lower].max(initial=0.0))
 
@@ -60,7 +66,12 @@ class Evidence:
         model = unit * multiple * self.model
         w, support = model[:-1], np.flatnonzero(self.beta != 0)
         return Solution(
-            *(problem.ids[support], unit * self.beta[support], model[-1:] - w @ centre, float(w @ w)),
+            *(
+                problem.ids[support],
+                unit * self.beta[support],
+                model[-1:] - w @ centre,
+                float(w @ w),
+            ),
             *(Certificate(unit * unit * primal, unit * unit * dual, 1.0), converged, iterations, w),
         )
 
@@ -75,11 +86,15 @@ def check_separable(pull: Floats, beta: Floats, spread: Floats | float) -> None:
         raise NotSeparableError
 
 
-def scores_of(rows: Rows, ids: Indices, model: Floats, team: Team, out: Floats | None = None) -> Floats:
+def scores_of(
+    rows: Rows, ids: Indices, model: Floats, team: Team, out: Floats | None = None
+) -> Floats:
     """w · x + b for these rows."""
     scores = np.empty(len(ids)) if out is None else out
     work = len(ids) * (mean_length(rows) + 4)
-    team.split(lambda some: project(rows, ids[some], model, model[-1], scores[some]), len(ids), work)
+    team.split(
+        lambda some: project(rows, ids[some], model, model[-1], scores[some]), len(ids), work
+    )
     return scores
 
 

@@ -55,7 +55,9 @@ def add_rows_shared(rows: Rows, hessian: Hessian, ids: Indices, costs: Floats, t
     all_ids, all_costs = ids, costs
     for first in range(0, len(all_ids), step):
         ids, costs = all_ids[first : first + step], all_costs[first : first + step]
-        for extra in team.split(add, len(ids), len(ids) * hessian.row_work - 8 * hessian.sum.size)[1:]:
+        for extra in team.split(add, len(ids), len(ids) * hessian.row_work - 8 * hessian.sum.size)[
+            1:
+        ]:
             np.add(hessian.sum, extra, out=hessian.sum)
 
 

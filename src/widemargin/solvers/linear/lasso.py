@@ -117,7 +117,9 @@ class ProximalNewton:
     def _beta(self, scores: Floats) -> Floats:
         """Minus the loss's derivative at these scores."""
         problem = self.problem
-        beta: Floats = (-2 * problem.cost * (problem.linear + scores)).clip(problem.lower, problem.upper)
+        beta: Floats = (-2 * problem.cost * (problem.linear + scores)).clip(
+            problem.lower, problem.upper
+        )
         return beta
 
     def _objective(self, model: Floats, scores: Floats) -> float:
@@ -136,9 +138,13 @@ class ProximalNewton:
         new = new[np.argsort(-excess[new])[: FIRST_FEATURES + np.count_nonzero(used)]]
         chosen = np.union1d(used.nonzero()[0], new)
 
-        basis = _weighted_columns(self.columns, chosen, np.sqrt(2 * self.problem.cost) * (beta != 0))
+        basis = _weighted_columns(
+            self.columns, chosen, np.sqrt(2 * self.problem.cost) * (beta != 0)
+        )
         start, goal = model[chosen], MODEL_GOAL * excess.max()
-        target = _minimise_model(basis, gradient[chosen], self._prices[chosen], start, goal, self.control)
+        target = _minimise_model(
+            basis, gradient[chosen], self._prices[chosen], start, goal, self.control
+        )
         change = weighted_sum(self.columns, chosen, target - start, self.control.team)
         # Near the optimum, rounding hides what a step gains; it must not reject the step.
         ceiling, length = self._objective(model, scores) * (1 + 1e-14), 1.0
@@ -150,7 +156,12 @@ class ProximalNewton:
 
 
 def _minimise_model(
-    basis: SparseRows, gradient: Floats, prices: Floats, start: Floats, goal: float, control: Control
+    basis: SparseRows,
+    gradient: Floats,
+    prices: Floats,
+    start: Floats,
+    goal: float,
+    control: Control,
 ) -> Floats:
     """Minimise gradient·Δ + ½‖Σ Δ_j basis_j‖² + Σ price_j |w_j|, where w = start + Δ."""
     w, image, norms = start.copy(), np.zeros(basis.n_features + 1), squared_norms(basis)
@@ -164,7 +175,14 @@ def _minimise_model(
         signs = np.sign(w[ids]) * prices[ids]
         lower, upper = np.where(signs > 0, 0.0, -np.inf), np.where(signs < 0, 0.0, np.inf)
         face = DualProblem(
-            ids, gradient[ids] + signs, lower, upper, np.ones(len(ids)), w[ids], len(ids), intercept=False
+            ids,
+            gradient[ids] + signs,
+            lower,
+            upper,
+            np.ones(len(ids)),
+            w[ids],
+            len(ids),
+            intercept=False,
         )
         w[ids] = improve_face(basis, face, norms[ids], image, control)[0]
     return w
@@ -172,7 +190,14 @@ def _minimise_model(
 
 @compiled
 def _descend(
-    basis: SparseRows, norms: Floats, gradient: Floats, prices: Floats, w: Floats, image: Floats, goal: float, epochs: int
+    basis: SparseRows,
+    norms: Floats,
+    gradient: Floats,
+    prices: Floats,
+    w: Floats,
+    image: Floats,
+    goal: float,
+    epochs: int,
 ) -> float:
     """Cyclic coordinate descent. Returns the largest violation that its last epoch met."""
     worst = 0.0

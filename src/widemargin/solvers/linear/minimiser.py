@@ -28,7 +28,13 @@ class Minimiser:
     """A model with the β, the Hessian and the Newton step that go with it."""
 
     def __init__(
-        self, rows: Rows, problem: DualProblem, model: Floats, softness: float, centre: Floats, control: Control
+        self,
+        rows: Rows,
+        problem: DualProblem,
+        model: Floats,
+        softness: float,
+        centre: Floats,
+        control: Control,
     ) -> None:
         n, size = len(problem.ids), len(model)
         self.rows, self.problem, self.control, self.steps = rows, problem, control, 0
@@ -40,7 +46,14 @@ class Minimiser:
         scores = scores_of(rows, problem.ids, model, control.team)
         pull, gradient, step = np.zeros((3, size))
         self.point = Point(
-            model, pull, gradient, step, np.zeros(2), problem.intercept, scores, np.empty(n, np.intp)
+            model,
+            pull,
+            gradient,
+            step,
+            np.zeros(2),
+            problem.intercept,
+            scores,
+            np.empty(n, np.intp),
         )
         self._soften(softness)
         self.bias = self.softness * centre / problem.cost
@@ -105,7 +118,9 @@ class Minimiser:
         last = min(self.steps + NEAR_STEPS, self.control.max_iter)
         while self.steps < last:
             most = int(last - self.steps)
-            taken, done, pending = take_steps(self.rows, terms, self._hessian, self.point, enough, most)
+            taken, done, pending = take_steps(
+                self.rows, terms, self._hessian, self.point, enough, most
+            )
             self.steps += taken
             if pending >= 0:
                 self._aim(terms, pending)
@@ -121,12 +136,16 @@ class Minimiser:
         """Find the Newton step, once the Hessian has the `pending` rows that `move` listed."""
         rows, point, team = self.rows, self.point, self.control.team
         if self._narrow:
-            add_rows_shared(rows, self._hessian, point.toggled[:pending], point.change[:pending], team)
+            add_rows_shared(
+                rows, self._hessian, point.toggled[:pending], point.change[:pending], team
+            )
             aim_narrow(self._hessian, point)
             return
         corner = update_gradient(point, self._hessian.counts[FREE])
         ids, curvatures = terms.ids[terms.free], self._stiffness * terms.cost[terms.free]
-        point.step[:] = solve_wide(rows, ids, curvatures, corner if point.intercept else np.inf, -point.gradient)
+        point.step[:] = solve_wide(
+            rows, ids, curvatures, corner if point.intercept else np.inf, -point.gradient
+        )
         point.numbers[SLOPE] = point.gradient @ point.step
 
     def _soften(self, softness: float) -> None:

@@ -49,7 +49,12 @@ class Newton:
 
     @classmethod
     def begin(
-        cls, rows: Rows, problem: DualProblem, squares: Floats, control: Control, rough: Evidence | None
+        cls,
+        rows: Rows,
+        problem: DualProblem,
+        squares: Floats,
+        control: Control,
+        rough: Evidence | None,
     ) -> Self:
         """Start from another method's rough answer, or else from that of a sample."""
         n, d = len(problem.ids), rows.n_features

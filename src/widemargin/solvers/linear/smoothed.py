@@ -46,14 +46,22 @@ def best_step(
     """
     for i in range(len(terms.ids)):
         slope += terms.beta[i] * change[i]
-    ray = Ray(slope, curvature, stiffness, terms.cost, terms.residual, change, terms.lower, terms.upper)
+    ray = Ray(
+        slope, curvature, stiffness, terms.cost, terms.residual, change, terms.lower, terms.upper
+    )
     length = minimise_along(ray, 0.0, 1.0, room, 1e-3)
     return 1.0 if length > 0.99 else length
 
 
 @compiled
 def advance(
-    rows: Rows, terms: Terms, stiffness: float, length: float, change: Floats, pull: Floats, toggled: Indices
+    rows: Rows,
+    terms: Terms,
+    stiffness: float,
+    length: float,
+    change: Floats,
+    pull: Floats,
+    toggled: Indices,
 ) -> int:
     """Move the scores by `length · change`, and let β and `pull` = Σ β_i (x_i, 1) follow.
 

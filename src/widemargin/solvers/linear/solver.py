@@ -44,13 +44,17 @@ class LinearSolver:
         gap = min(control.tol, LOOSEST_KKT_GAP) if self._kkt else control.tol
 
         def enough(evidence: Evidence) -> bool:
-            return evidence.gap <= gap and not (self._kkt and evidence.violation(problem) > control.tol)
+            return evidence.gap <= gap and not (
+                self._kkt and evidence.violation(problem) > control.tol
+            )
 
         evidence, steps, epochs = None, 0, self._epochs_to_try(problem)
         if epochs:
             descent = CoordinateDescent(self._rows, problem, self._norms, epochs, control)
             evidence, steps = pursue(descent, gap, control, None, enough), descent.steps
-        if evidence is None or not (enough(evidence) or control.exhausted(steps) or epochs == math.inf):
+        if evidence is None or not (
+            enough(evidence) or control.exhausted(steps) or epochs == math.inf
+        ):
             rest = replace(control, max_iter=control.max_iter - steps)
             newton = Newton.begin(self._rows, problem, self._squares, rest, evidence)
             evidence = pursue(newton, gap, rest, evidence, enough)
@@ -58,7 +62,11 @@ class LinearSolver:
                 raise NotSeparableError if problem.hard else ScalingError
             if enough(evidence) and self._step_work(len(problem.ids)) < EXACT_WORK:
                 brief = replace(rest, max_iter=min(rest.max_iter, newton.steps + 30))
-                exact = pursue(newton, EXACT_GAP, brief, evidence) if evidence.gap > EXACT_GAP else evidence
+                exact = (
+                    pursue(newton, EXACT_GAP, brief, evidence)
+                    if evidence.gap > EXACT_GAP
+                    else evidence
+                )
                 evidence = exact if enough(exact) else evidence
             steps += newton.steps
         return evidence.solution(problem, unit, self._centre, enough(evidence), steps)
@@ -91,7 +99,9 @@ class LinearSolver:
     def _epochs_to_try(self, problem: DualProblem) -> float:
         """A share of what Newton's method would cost: they finish, or give it a good start."""
         n = len(problem.ids)
-        epochs = NEWTON_STEPS * self._factor_work(n) / (3 * n * (mean_length(self._rows) + ROW_WORK))
+        epochs = (
+            NEWTON_STEPS * self._factor_work(n) / (3 * n * (mean_length(self._rows) + ROW_WORK))
+        )
         if min(n, self._rows.n_features) > LARGEST_FACTOR:
             return math.inf
         if epochs < FEWEST_EPOCHS or self._step_work(n) < EXACT_WORK:

@@ -118,5 +118,3 @@ def aim_narrow(hessian: Hessian, point: Point) -> None:
     for j in range(len(point.step)):
         slope += point.gradient[j] * point.step[j]
     point.numbers[SLOPE] = slope
-
-

@@ -15,7 +15,9 @@ from widemargin.solvers.linear.hessian import ROUNDING
 LARGEST_FACTOR = 2500  # 50 MB, and 150 ms to compute
 
 
-def solve_wide(rows: Rows, ids: Indices, curvatures: Floats, corner: float, vector: Floats) -> Floats:
+def solve_wide(
+    rows: Rows, ids: Indices, curvatures: Floats, corner: float, vector: Floats
+) -> Floats:
     """Δ for these rows and their c. `corner` is the intercept's entry of I; ∞ holds it still."""
     if len(ids) == 0:
         return np.append(vector[:-1], vector[-1] / corner)
