@@ -1,6 +1,5 @@
 """The libraries, each set up as its expert would: all cores, a large cache, float32 if it helps."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +12,7 @@ from liblinear import liblinearutil
 
 import widemargin
 from benchmarks.cases import Case
-
-CORES = len(os.sched_getaffinity(0))
+from benchmarks.tables import CORES
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ def binary_problems(model, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarr
 
 def kernel_sums(params: dict, X, vectors, beta: np.ndarray) -> np.ndarray:
     """K(X, vectors) @ beta, where `params` holds a numeric gamma."""
-    kernel = {"metric": params.get("kernel", "rbf"), "gamma": params["gamma"], "coef0": 0}
+    kernel = {"metric": params.get("kernel", "rbf"), "gamma": params["gamma"]}
+    kernel |= {"coef0": params.get("coef0", 0), "degree": params.get("degree", 3)}
     pieces = (X[first : first + 500] for first in range(0, X.shape[0], 500))
     return np.concatenate(
         [pairwise_kernels(piece, vectors, filter_params=True, **kernel) @ beta for piece in pieces]

@@ -1,17 +1,15 @@
 """Time our fits beside the fastest peer's: python -m benchmarks.speed --data FOLDER [SUITE ...]"""
 
-import argparse
-import re
 import statistics
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from threadpoolctl import threadpool_info
-
 from benchmarks.cases import SUITES, Case
-from benchmarks.contenders import CORES, Contender, ours, peers
+from benchmarks.contenders import Contender, ours, peers
 from benchmarks.datasets import Split
 from benchmarks.measure import Result, measure
+from benchmarks.tables import arguments, publish
 
 SAME_QUALITY = 0.005
 SAME_OBJECTIVE = 1e-4
@@ -26,7 +24,7 @@ HEADER = (
 def compare(case: Case, folder: Path) -> tuple[str, float]:
     """A table row, and the ratio in it."""
     split = case.load(folder)
-    ours(case).fit(split.X, split.y, max_time=2)  # compiles, if need be
+    ours(case).fit(split.X, split.y)  # compiles, if need be
     mine = measure(ours(case), case, split, 600)
     limit, results = max(PATIENCE * mine.seconds, LEAST_PATIENCE), []
 
@@ -68,34 +66,18 @@ def _at_best(peer: Contender, case: Case, split: Split, limit: float, goal: floa
     return result and replace(result, note=", default tol †" if peer.tolerances else "")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--write", type=Path, help="a page whose marked tables are replaced")
-    arguments = parser.parse_args()
-    kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
-    print(f"{CORES} cores; BLAS kernels: {', '.join(map(str, kernels))}")
-    for suite in arguments.suites or SUITES:
-        print(f"\n{suite}\n\n{HEADER}", flush=True)
-        lines, ratios = [HEADER], []
-        for case in SUITES[suite]:
-            line, ratio = compare(case, arguments.data)
-            print(line, flush=True)
-            lines.append(line)
-            ratios.append(ratio)
-        mean = statistics.geometric_mean(ratios)
-        lines.append(f"\nGeometric mean **{mean:.1f}x**; lowest {min(ratios):.1f}x.")
-        print(lines[-1], flush=True)
-        if arguments.write:
-            write_table(arguments.write, suite, "\n".join(lines))
-
-
-def write_table(page: Path, name: str, table: str) -> None:
-    """Replace what stands between <!-- name --> and <!-- end -->."""
-    pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    page.write_text(pattern.sub(lambda found: f"{found[1]}{table}\n{found[2]}", page.read_text()))
+def table(suite: str, folder: Path) -> Iterator[str]:
+    yield HEADER
+    ratios = []
+    for case in SUITES[suite]:
+        line, ratio = compare(case, folder)
+        ratios.append(ratio)
+        yield line
+    mean = statistics.geometric_mean(ratios)
+    yield f"\nGeometric mean **{mean:.1f}x**; lowest {min(ratios):.1f}x."
 
 
 if __name__ == "__main__":
-    main()
+    given = arguments(__doc__, SUITES)
+    for name in given.suites:
+        publish(name, table(name, given.data), given.write)

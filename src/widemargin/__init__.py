@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from widemargin.estimators.svc import SVC as SVC
     from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.svr import NuSVR as NuSVR
+    from widemargin.workflow.model_file import load as load
+    from widemargin.workflow.model_file import save as save
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
@@ -23,6 +25,8 @@ _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "l1_min_c": "estimators.bounds",
+    "load": "workflow.model_file",
+    "save": "workflow.model_file",
 }
 __all__ = list(_HOMES)
 

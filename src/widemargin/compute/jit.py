@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,7 +30,7 @@ def compiled(function: Function) -> Function:
     """
     # Numba names its cache files after the function and watches that function's file alone.
     # With the digest in the name, an edit to a callee in another file also misses the cache.
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles
         dispatcher.enable_caching()
@@ -65,10 +66,9 @@ def implements(
 
 
 @functools.cache
-def _source_digest() -> str:
-    package = Path(__file__).parent.parent
-    digest = hashlib.sha256()
-    for folder in ("compute", "kernels", "solvers"):
-        for path in sorted((package / folder).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]
+def _source_digest(module: str) -> str:
+    """Of a module and all that it imports from this package."""
+    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = re.findall(rb"^from (widemargin\.\w+\.[\w.]+) import", source, re.MULTILINE)
+    callees = "".join(_source_digest(name.decode()) for name in imported)
+    return hashlib.sha256(source + callees.encode()).hexdigest()[:12]

@@ -22,11 +22,12 @@ def l1_min_c(
     X : array or sparse matrix of shape (n_samples, n_features)
     y : array of shape (n_samples,)
     loss : {"squared_hinge", "log"}, default="squared_hinge"
-        "squared_hinge" is for `LinearSVC(penalty="l1")`, and "log" for logistic regression.
+        "squared_hinge" is for `LinearSVC(penalty="l1")`, and "log" for scikit-learn's
+        `LogisticRegression(solver="liblinear")`.
     fit_intercept : bool, default=True
-        The intercept is free, so it takes the mean label before any feature is needed.
+        `LinearSVC`'s intercept is free, so it takes the mean label before any feature is needed.
     intercept_scaling : float
-        Accepted for compatibility; a free intercept has no scale.
+        For "log", whose intercept is penalised as the weight of a feature of this size.
     """
     if loss not in ("squared_hinge", "log"):
         raise ValueError(f"loss must be 'squared_hinge' or 'log', not {loss!r}.")
@@ -35,8 +36,11 @@ def l1_min_c(
     strongest = 0.0
     for positive in sides(len(classes), paired=False)[:, 0]:
         signs = np.where(codes == positive, 1.0, -1.0)
-        residuals = signs - fit_intercept * signs.mean()
-        strongest = max(strongest, float(np.abs(residuals @ rows).max()))
+        if loss == "squared_hinge":
+            signs -= fit_intercept * signs.mean()
+        elif fit_intercept:
+            strongest = max(strongest, intercept_scaling * abs(signs.sum()))
+        strongest = max(strongest, float(np.abs(signs @ rows).max()))
     if strongest == 0:
         raise ValueError("Ill-posed l1_min_c calculation: l1 will always select zero coefficients.")
     return (0.5 if loss == "squared_hinge" else 2.0) / strongest

@@ -34,6 +34,15 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         winners = self._scores(X, self._winners)
         return self.classes_[winners]  # type: ignore[no-any-return]
 
+    def classify(self, X: ArrayLike) -> tuple[Indices, Floats]:
+        """Each row's place in `classes_` and its scores by class, from one pass over X."""
+
+        def both(scores: Floats) -> Floats:
+            return np.column_stack([self._winners(scores), self._per_class(scores)])
+
+        table = self._scores(X, both)
+        return table[:, 0].astype(np.intp), table[:, 1:] if table.shape[1] > 2 else table[:, 1]
+
     def margin_violations(self, X: ArrayLike, y: ArrayLike) -> Indices:
         """The positions of the rows with y·f(x) < 1 − tol in any binary problem of theirs.
 

@@ -57,13 +57,16 @@ class KernelMachine(SupportVectorMachine):
 
     def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
         """The solver for the training rows X."""
-        if callable(self.kernel):
-            X = self._call_kernel(X, X)
-        if callable(self.kernel) or self.kernel == "precomputed":
-            return KernelSolver(KernelMatrix.of_values(X), cache_bytes)
         if self.kernel == "linear":
             return PlainKernelSolver(X, cache_bytes)
-        return KernelSolver(KernelMatrix.of_rows(X, self._kernel()), cache_bytes)
+        return KernelSolver(self._matrix(X), cache_bytes)
+
+    def _matrix(self, X: Matrix) -> KernelMatrix:
+        if callable(self.kernel):
+            return KernelMatrix.of_values(self._call_kernel(X, X))
+        if self.kernel == "precomputed":
+            return KernelMatrix.of_values(X)
+        return KernelMatrix.of_rows(X, self._kernel())
 
     def _solve(
         self, X: Matrix, weights: Floats, tasks: Sequence[Task], settings: Settings
@@ -140,7 +143,8 @@ class KernelMachine(SupportVectorMachine):
             raise TypeError("Sparse precomputed kernels are not supported.")
         if self.kernel == "precomputed" and X.shape[1] != n_training_rows:
             raise ValueError(
-                f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+                "Precomputed matrix must be a square matrix, or at prediction have a column for "
+                f"each training row. Input is a {X.shape[0]}x{X.shape[1]} matrix."
             )
 
     def _call_kernel(self, X: Any, training_rows: Any) -> Floats:

@@ -28,7 +28,8 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
     Parameters
     ----------
     penalty : {"l2", "l1"}, default="l2"
-        "l1" has ‖w‖₁ in place of ½‖w‖², which sets many weights to zero. It needs the squared hinge.
+        "l1" has ‖w‖₁ in place of ½‖w‖², which sets many weights to zero.
+        It needs the squared hinge.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
     dual, intercept_scaling
         Accepted for compatibility. They only steer scikit-learn's solvers, and have no effect.

@@ -47,7 +47,7 @@ class Contests:
             )
         if paired and n_classes > MOST_PAIRED_CLASSES:
             raise ValueError(
-                f"y has {n_classes:,} classes, and one-vs-one takes at most {MOST_PAIRED_CLASSES:,}. "
+                f"y has {n_classes:,} classes; one-vs-one takes at most {MOST_PAIRED_CLASSES:,}. "
                 "If y is a quantity, use a regressor; otherwise use multi_class='ovr'."
             )
         self.sides = sides(n_classes, paired)
@@ -120,8 +120,11 @@ def sides(n_classes: int, paired: bool) -> Indices:
 
 def tally(scores: Floats, n_classes: int, *, break_ties: bool = True) -> Floats:
     """Each class's votes from its pairs, plus under ⅓ of a vote that grows with their scores."""
+    if scores.shape[1] != n_classes * (n_classes - 1) // 2:  # the compiled loop checks no bounds
+        raise ValueError("The model's classes do not match its coefficients.")
     votes, sums = np.zeros((2, len(scores), n_classes))
-    _count_votes(np.ascontiguousarray(scores), votes, sums)
+    # As in LIBSVM, a bare vote on a score of exactly 0 goes to the pair's second class.
+    _count_votes(np.ascontiguousarray(scores if break_ties else scores - 1e-300), votes, sums)
     return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes  # type: ignore[no-any-return]
 
 

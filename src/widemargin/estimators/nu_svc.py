@@ -1,6 +1,7 @@
 """The classifier whose parameter is a share of the rows."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.multiclass import Contests
 from widemargin.solvers.batch import Solver, Task
 from widemargin.solvers.kernel.nu import solve_nu_classification
-from widemargin.solvers.problem import nu_classification
+from widemargin.solvers.problem import Solution, nu_classification
 
 
 class NuSVC(KernelClassifier):
@@ -55,6 +56,16 @@ class NuSVC(KernelClassifier):
 
     def _tasks(self, contests: Contests) -> list[Task]:
         return contests.tasks(partial(nu_classification, nu=float(self.nu)))
+
+    def _keep_boundaries(self, contests: Contests, solutions: Sequence[Solution]) -> None:
+        super()._keep_boundaries(contests, solutions)
+        if empty := sum(len(solution.ids) == 0 for solution in solutions):
+            warnings.warn(
+                f"nu is too small for {empty} of the {len(solutions)} binary problems: their classes "
+                "overlap by more than that share, so the optimum scores every row 0. Raise nu, or "
+                "use another kernel or gamma.",
+                stacklevel=4,
+            )
 
     def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
         return partial(solve_nu_classification, super()._solver(X, cache_bytes))

@@ -9,7 +9,6 @@ from sklearn.base import OutlierMixin
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.batch import Settings, Solver, Task
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.problem import Solution, one_class
@@ -65,16 +64,15 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: ArrayLike) -> Indices:
-        """+1 inside the region, −1 outside."""
+        """+1 inside the region or on its boundary, −1 outside."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
         return self._check_rows(X, reset=True), None
 
     def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
-        if self.kernel == "linear":  # here the origin matters, so the rows are not centred
-            return KernelSolver(KernelMatrix.of_rows(X, self._kernel()), cache_bytes)
-        return super()._solver(X, cache_bytes)
+        # The origin matters here, so even the linear kernel's rows are not centred.
+        return KernelSolver(self._matrix(X), cache_bytes, inclusive=True)
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         ids = np.flatnonzero(weights > 0)

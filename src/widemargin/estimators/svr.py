@@ -1,11 +1,13 @@
 """Kernel regressors."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from widemargin.compute.arrays import Floats, Matrix
 from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.regressor import Formulation, Regressor
 from widemargin.solvers.batch import Settings, Solver
 from widemargin.solvers.linear.solver import LinearSolver
@@ -34,12 +36,14 @@ class SVR(KernelRegressor):
     Parameters
     ----------
     C : float, default=1.0
-        The price of an error beyond `epsilon`.
+        The price of an error beyond `epsilon`. `np.inf` allows none.
     epsilon : float, default=0.1
         Errors up to this size are free.
 
     The other parameters, and the attributes, are those of `SVC` that do not concern classes.
     """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**RULES, "C": POSITIVE_OR_INFINITE}
 
     def __init__(
         self,
@@ -64,7 +68,7 @@ class SVR(KernelRegressor):
         return partial(regression, C=float(self.C), epsilon=float(self.epsilon))
 
     def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
-        if self.kernel == "linear":
+        if self.kernel == "linear" and math.isfinite(self.C):
             return LinearSolver(X, kkt=True)
         return super()._solver(X, cache_bytes)
 

@@ -25,7 +25,7 @@ class Expansion:
         self._matrices: dict[Any, KernelMatrix] = {}
 
     def sums(self, X: Matrix, terms: Sequence[tuple[Indices, Floats]], team: Team) -> list[Floats]:
-        """For each (some vectors, their factors with a row an output): the sums, a row for each x."""
+        """For each (some vectors, their factors by output): the sums, a row for each x."""
         with np.errstate(all="ignore"):  # the caller refuses what is not finite
             if X.dtype == np.float32 and self._float32_will_do(terms):
                 sums = self._sums(X, terms, np.float32, team)

@@ -9,6 +9,7 @@ import numpy as np
 from widemargin.compute.arrays import Floats, Indices
 
 DUST = 1e-11  # a variable within this share of its range from a bound counts as on it
+LARGEST_COST = 1e100  # of problems whose variables are sure to reach it: its square must fit
 
 
 class DualProblem(NamedTuple):
@@ -73,8 +74,9 @@ class NotSeparableError(ValueError):
 
     def __init__(self) -> None:
         super().__init__(
-            "C=inf asks for a hard margin, but the classes cannot be separated with this kernel "
-            "(or only by a margin too thin for floating point). Use a finite C."
+            "C=inf allows no error, but with this kernel the classes cannot be separated, or the "
+            "targets fitted within epsilon (or only beyond what floating point holds). "
+            "Use a finite C."
         )
 
 
@@ -91,7 +93,7 @@ class ScalingError(ValueError):
 def classification(
     ids: Indices, signs: Floats, weights: Floats, C: float, *, squared: bool = False
 ) -> DualProblem:
-    """Minimise ½‖w‖² + C Σ weight_i · max(0, 1 − sign_i f(x_i)), or the same with the max squared."""
+    """Minimise ½‖w‖² + C Σ weight_i · max(0, 1 − sign_i f(x_i)), or with the max squared."""
     hard = math.isinf(C)
     cost = weights if hard else C * weights
     room = np.copysign(np.inf if hard or squared else cost, signs)
@@ -117,7 +119,7 @@ def regression(
     """
     if epsilon == 0:
         problem = classification(ids, np.ones(len(ids)), weights, C, squared=squared)
-        return problem._replace(linear=-targets, lower=-problem.upper)
+        return problem._replace(linear=-targets, lower=-problem.upper, hard=False)
     return _two_sided(ids, targets, weights, C, epsilon, squared)
 
 
@@ -125,6 +127,8 @@ def nu_regression(
     ids: Indices, targets: Floats, weights: Floats, C: float, nu: float
 ) -> DualProblem:
     """Regression in which ε is a variable too, at a price of C·ν for each unit of weight."""
+    if C * weights.max() > LARGEST_COST:
+        raise ScalingError
     side = _fill(C * weights, C * nu * weights.sum() / 2)
     problem = _two_sided(ids, targets, weights, C, 0.0, False)
     return problem._replace(start=np.concatenate([side, -side]), split=len(ids))
@@ -157,7 +161,7 @@ def _two_sided(
 ) -> DualProblem:
     signs = np.repeat([1.0, -1.0], len(ids))
     problem = classification(np.tile(ids, 2), signs, np.tile(weights, 2), C, squared=squared)
-    return problem._replace(linear=epsilon * signs - np.tile(targets, 2))
+    return problem._replace(linear=epsilon * signs - np.tile(targets, 2), hard=False)
 
 
 def _fill(limits: Floats, amount: float) -> Floats:

@@ -64,8 +64,17 @@ class JointNewton:
         slope = float(np.vdot(gradient, step))
         self._watch.see((min(slack, dual) - slope) / (dual or 1.0))
         self.steps += 1
-        if slack > gap * dual / 2 and -slope / 2 <= SETTLED * min(slack, dual):
-            self._centre, self._softness = self._beta.copy(), self._softness / SHARPENING
+        # The gain must also be small beside the round's own move, or the rounds can cycle.
+        moved = (
+            self._softness
+            * ((self._beta - self._centre) ** 2).sum(axis=1)
+            @ (1 / self.problem.cost)
+        )
+        if slack > gap * dual / 2 and -slope / 2 <= SETTLED * min(slack, dual, moved / 8):
+            # β carries the scores' rounding over the softness, and must stay good for the gap.
+            sharpest = min(ROUNDING / gap, 0.01, self._softness)
+            self._centre = self._beta.copy()
+            self._softness = max(self._softness / SHARPENING, sharpest)
             return None
         change = joint_scores(self.rows, self.problem.ids, step, team)
         length = self._search(step, change, slope)

@@ -14,7 +14,7 @@ from widemargin.solvers.joint.problem import JointProblem
 from widemargin.solvers.joint.sequential import Sequential
 from widemargin.solvers.linear.goal import HOPELESS_GAP, pursue
 from widemargin.solvers.linear.newton import FIRST_STIFFNESS
-from widemargin.solvers.problem import ScalingError, Solution
+from widemargin.solvers.problem import LARGEST_COST, ScalingError, Solution
 
 LARGEST_MODEL = 4000  # weights; Newton's system and its factor then take 256 MB
 FEWEST_EPOCHS = 20
@@ -32,6 +32,8 @@ class JointSolver:
 
     def __call__(self, problem: JointProblem, control: Control) -> Solution:
         """Converge on the duality gap. `weights` has a row for each class."""
+        if problem.cost.max() > LARGEST_COST:
+            raise ScalingError
         rows, size = self._rows, problem.n_classes * (self._rows.n_features + 1)
         # As many epochs as a few dozen of Newton's factors would cost.
         epochs = FEWEST_EPOCHS + size**3 / (4 * rows.values.size + 40 * rows.n_rows)

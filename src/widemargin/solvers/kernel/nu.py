@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.solvers.batch import Solver
 from widemargin.solvers.control import Control
-from widemargin.solvers.problem import DualProblem, Solution
+from widemargin.solvers.problem import Certificate, DualProblem, Solution
 
 THINNEST_MARGIN = 1e-9  # a ρ below this, beside kernel values of about 1, is rounding
 
@@ -23,16 +23,22 @@ def solve_nu_classification(solver: Solver, problem: DualProblem, control: Contr
         steps += solution.iterations
         positive, negative = solution.intercepts
         rho = (negative - positive) / 2
-        if tol <= control.tol * rho or not solution.converged or tol < 1e-13:
+        if (
+            tol <= control.tol * rho
+            or not solution.converged
+            or tol < 1e-13
+            or max(rho, tol) <= THINNEST_MARGIN
+        ):
             break
         tol = max(control.tol * rho / 2, tol / 100)
         start = np.zeros(problem.ids.max() + 1)
         start[solution.ids] = solution.beta
         problem = problem._replace(start=start[problem.ids])
     if rho <= THINNEST_MARGIN and not control.exhausted(steps):
-        raise ValueError(
-            "nu is too small for these classes: they overlap by more than that share of the rows, "
-            "so the optimum has no margin at all. Raise nu, or use another kernel or gamma."
+        # The classes overlap by more than ν, and the optimum is the zero function.
+        return Solution(
+            *(solution.ids[:0], solution.beta[:0], np.zeros(1), 0.0, Certificate(0.0, 0.0, 1.0)),
+            *(True, steps, None if solution.weights is None else 0 * solution.weights),
         )
     rho = rho if rho > THINNEST_MARGIN else 1.0
     return replace(

@@ -8,7 +8,7 @@ the variables near the margin are finished in float64.
 
 import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ from widemargin.solvers.kernel.face import face_work, minimise_on_face
 from widemargin.solvers.kernel.state import (
     DualState,
     assign,
+    extremes,
     groups,
     intercepts,
     slack,
@@ -59,15 +60,20 @@ CORE_GOAL = 0.1  # which is solved to this share of the violation before the res
 REFILL_PATIENCE = 12.0  # a level with a cache first works this many times the core's refill
 CHECK_WORK = 3e6  # between looks at whether to nest or take Newton steps
 LARGEST_FACE = 2000  # its factor takes 32 MB and about 100 ms
+NOISE, NOISY_CHECKS = 8.0, 20  # a violation within this many roundings gets this many more looks
 FACE_PATIENCE = 5.0  # SMO gets this many times the work of the Newton steps
 
 
 class KernelSolver:
     """Solves any number of problems over one kernel matrix, from any number of threads."""
 
-    def __init__(self, matrix: KernelMatrix, cache_bytes: int) -> None:
-        """`cache_bytes` is the cache of each problem that is being solved at one time."""
-        self._matrix = matrix
+    def __init__(self, matrix: KernelMatrix, cache_bytes: int, *, inclusive: bool = False) -> None:
+        """`cache_bytes` is the cache of each problem that is being solved at one time.
+
+        An `inclusive` intercept gives the rows on the boundary a positive score, which rounding
+        would otherwise decide.
+        """
+        self._matrix, self._inclusive = matrix, inclusive
         # A tile holds kernel values too, so the two precisions' tiles take their share.
         largest = min(LARGEST_BLOCK, 2 * len(matrix.rounding) + 32, math.isqrt(cache_bytes // 24))
         self._block_size = max(largest, rounds.USUAL_BLOCK)
@@ -93,8 +99,20 @@ class KernelSolver:
         doubtful = 2 * rounding > ROUNDING_SHARE * control.tol
         if doubtful and self._matrix.refine is not None and not run.exhausted:
             rounding = top.finish_in_float64(goal)
-        converged = violation(top.state) <= control.tol and rounding <= max(control.tol, 1e-6)
-        return _solution(problem, top.state, self._matrix.definite, converged, run.steps)
+        tol, exhausted = control.tol, run.exhausted
+        if not exhausted and not problem.linear.any():  # such scores have no unit but their spread
+            spread = max(1.0, float(np.median(np.abs(gradient - np.median(gradient)))))
+            tol *= spread
+            if rounding > HOPELESS_ROUNDING * spread:
+                raise ScalingError
+        converged = violation(top.state) <= tol and rounding <= max(tol, 1e-6)
+        if converged and self._matrix.refine is None and n <= rounds.USUAL_BLOCK:
+            run.control = replace(control, max_iter=min(control.max_iter, run.steps + 100 * n))
+            top.polish(tol)
+        b, lowest = intercepts(top.state), extremes(top.state, 0)[0]
+        if self._inclusive and lowest < np.inf:
+            b = np.maximum(b, 16 * rounding + 1e-13 * abs(lowest) - lowest)
+        return _solution(problem, top.state, b, self._matrix.definite, converged, run.steps)
 
     def _rooms(self) -> dict[Any, tuple[Block, Moves]]:
         rooms: dict[Any, tuple[Block, Moves]] = self._local.__dict__.setdefault("rooms", {})
@@ -156,7 +174,8 @@ class _Level:
         progress = rounds.Progress.create()
         progress.counts[rounds.CANDIDATES] = len(self.state.beta)
         since_core = since_face = face_price = 0.0
-        while not self.run.exhausted:
+        patience = NOISY_CHECKS
+        while patience > 0 and not self.run.exhausted:
             target = max(goal, self.rounding * (1 if self.matrix.refine else 0.01))
             core = self._core(progress.counts[rounds.CANDIDATES], since_core)
             if core is not None:
@@ -173,7 +192,15 @@ class _Level:
                 if since_face > face_price:
                     face_price, paid = self._try_face(since_face)
                     since_face *= not paid
+            patience -= seen <= NOISE * self.rounding
             self.run.control.progress(seen)
+
+    def polish(self, tol: float) -> None:
+        """Go on to the last digits, as the linear solvers do on small problems."""
+        beta, gradient = self.state.beta.copy(), self.state.gradient.copy()
+        self.descend(NOISE * self.rounding)
+        if violation(self.state) > tol:
+            self._absorb(np.arange(len(beta)), beta, gradient)
 
     def finish_in_float64(self, goal: float) -> float:
         """Re-solve for every variable whose place float32 leaves in doubt; return the rounding."""
@@ -234,7 +261,7 @@ class _Level:
             return
         unit = np.abs(self.problem.linear).max() or np.abs(self.state.gradient).max()
         if not self.rounding <= HOPELESS_ROUNDING * unit:
-            raise NotSeparableError if self.problem.hard else ScalingError
+            raise NotSeparableError if np.isinf(self.problem.upper).any() else ScalingError
 
     def _core(self, candidates: int, work_done: float) -> Indices | None:
         """The variables that are worth solving as a problem of their own, if any."""
@@ -327,9 +354,9 @@ def _kernel_sum(matrix: KernelMatrix, beta: Floats, targets: Indices, team: Team
 
 
 def _solution(
-    problem: DualProblem, state: DualState, definite: bool, converged: bool, steps: int
+    problem: DualProblem, state: DualState, b: Floats, definite: bool, converged: bool, steps: int
 ) -> Solution:
-    beta, scores, b = state.beta, state.gradient - problem.linear, intercepts(state)
+    beta, scores = state.beta, state.gradient - problem.linear
     squared_norm, held = float(beta @ scores), 0.0
     for intercept, some in zip(b, groups(state), strict=True):
         scores[some] += intercept
@@ -337,6 +364,10 @@ def _solution(
     if not math.isfinite(squared_norm):
         raise ScalingError
     dual = dual_bound(problem, beta, squared_norm)
+    if not problem.hard and np.isinf(problem.upper).any():
+        # A hard tube has the optimum of a soft one whose C no variable reaches.
+        C = np.abs(beta).max()
+        problem = problem._replace(lower=problem.lower.clip(-C), upper=problem.upper.clip(max=C))
     if definite:
         squared_norm = max(squared_norm, 0.0)
         certificate = certify(problem, scores, squared_norm, dual, held)

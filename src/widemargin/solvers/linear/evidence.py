@@ -13,6 +13,7 @@ from widemargin.solvers.line_search import clip
 from widemargin.solvers.problem import DUST, Certificate, DualProblem, NotSeparableError, Solution
 
 THINNEST_MARGIN = 1e-9  # of the features' spread; classes that come closer count as touching
+_SOUND_BITS = 46
 _SHARERS = 64  # variables that share the repair of Σβ = 0, which keeps each one's part small
 
 
@@ -57,6 +58,22 @@ class Evidence:
         )
         too_low = -gradient[self.beta < problem.upper].min(initial=0.0)
         return float(too_low + gradient[self.beta > problem.lower].max(initial=0.0))
+
+    def tidied(self, problem: DualProblem) -> "Evidence":
+        """Without the last few bits, which are noise: an optimum of ¼ is then exactly 0.25."""
+
+        def tidy(values: Floats, least: float) -> Floats:
+            unit = np.ldexp(1.0, np.frexp(np.maximum(np.abs(values), least))[1] - _SOUND_BITS)
+            return np.round(values / unit) * unit + 0.0  # type: ignore[no-any-return]
+
+        primal, dual, multiple = self.certificate
+        model, free = (
+            multiple * self.model,
+            (problem.lower < self.beta) & (self.beta < problem.upper),
+        )
+        model[:-1], model[-1:] = tidy(model[:-1], 1e-280), tidy(model[-1:], 1.0)
+        beta = np.where(free, tidy(self.beta, 1e-280).clip(problem.lower, problem.upper), self.beta)
+        return Evidence(model, multiple * self.scores, beta, Certificate(primal, dual, 1.0))
 
     def solution(
         self, problem: DualProblem, unit: float, centre: Floats, converged: bool, iterations: int

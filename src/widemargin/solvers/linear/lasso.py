@@ -7,6 +7,7 @@ which is feasible for the dual once it is scaled to ‖Σ β_i x_i‖∞ ≤ 1.
 The loops read columns, as the rows of the transposed matrix. The intercept is the last.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +36,7 @@ from widemargin.solvers.linear.evidence import Evidence, restore_balance, scores
 from widemargin.solvers.linear.goal import HOPELESS_GAP, Watch, pursue
 from widemargin.solvers.problem import Certificate, DualProblem, ScalingError, Solution
 
+EXACT_SIZE = 1000  # problems with fewer values get a few steps more, towards the last digits
 FIRST_FEATURES = 100  # the working set is this many violators, plus as many as are non-zero
 MODEL_GOAL = 0.1  # each model is solved to this share of the present violation
 EPOCHS, TURNS = 8, 4  # of coordinate descent before each turn of conjugate gradients
@@ -55,6 +57,9 @@ class LassoSolver:
         evidence = pursue(method, control.tol, control)
         if method.stalled and not evidence.gap <= max(control.tol, HOPELESS_GAP):
             raise ScalingError
+        if evidence.gap <= control.tol and columns.values.size < EXACT_SIZE:
+            brief = replace(control, max_iter=min(control.max_iter, method.steps + 5))
+            evidence = pursue(method, 1e-12, brief, evidence)
         converged = evidence.gap <= control.tol
         return evidence.solution(problem, 1.0, self._layout.centre, converged, method.steps)
 
@@ -68,7 +73,9 @@ class LassoSolver:
         if self._layout.sparse:
             transposed = sp.vstack([matrix.T.tocsr(), sp.csr_array(ones)], format="csr")
         else:
-            transposed = np.concatenate([matrix.T, ones], out=np.empty((X.shape[1] + 1, len(X))))
+            transposed = np.concatenate(
+                [matrix.T, ones], out=np.empty((X.shape[1] + 1, X.shape[0]))
+            )
         columns = Layout(np.zeros(0), self._layout.sparse).rows(transposed, np.float64)
         if not squared_norms(columns).max() < 1e150:
             raise ScalingError

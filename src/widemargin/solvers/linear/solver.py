@@ -67,7 +67,7 @@ class LinearSolver:
                     if evidence.gap > EXACT_GAP
                     else evidence
                 )
-                evidence = exact if enough(exact) else evidence
+                evidence = exact.tidied(problem) if enough(exact) else evidence
             steps += newton.steps
         return evidence.solution(problem, unit, self._centre, enough(evidence), steps)
 

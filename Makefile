@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/widemargin demo
+
+test: .venv/installed
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make benchmark DATA=FOLDER rewrites the tables in docs/. The two variables slow BLAS down.
+benchmark: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	for script in speed exactness; do \
+		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
+			$(BIN)/python -m benchmarks.$$script --data $(DATA) --write docs || exit 1; \
+	done
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,88 @@
+"""Labels as people write them, into classes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from widemargin.compute.arrays import Indices
+from widemargin.data.names import fold, listing
+from widemargin.data.numbers import MISSING
+
+MOST_CLASSES = 2000
+_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0*)?")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels."""
+
+    spellings: list[str]  # of each class
+    codes: Indices  # each row's class, or -1 where it has no label
+    notes: list[str]
+
+    @classmethod
+    def of(cls, cells: pa.ChunkedArray, *, exact: bool = False) -> "Labels":
+        """Unless `exact`, spellings that differ by case, spacing or a final stop are one class."""
+        written, codes = _distinct(cells)
+        counts = np.bincount(codes)
+        groups: dict[str, list[int]] = {}
+        for k in np.argsort(-counts, kind="stable").tolist():
+            groups.setdefault(written[k] if exact else label_key(written[k]), []).append(k)
+        numeric = all(_WHOLE.fullmatch(key) or key in MISSING for key in groups)
+        for key in MISSING if numeric else ("", "?"):  # among words, NA may well be a class
+            groups.pop(key, None)
+        if len(groups) > MOST_CLASSES or len(groups) > max(20, len(codes) / 2):
+            raise ValueError(
+                f"The target has {len(groups):,} different values in {len(codes):,} rows, so it "
+                f"holds identifiers or quantities. It must hold classes, at most {MOST_CLASSES:,}."
+            )
+        places, notes = np.full(len(written), -1), []
+        for place, members in enumerate(groups.values()):
+            places[members] = place
+            if len(members) > 1:
+                alike = listing([written[k] for k in members])
+                notes.append(f"The labels {alike} are one class; --exact-labels keeps them apart.")
+        if unlabelled := counts[places < 0].sum():
+            notes.append(f"Rows without a label are left out: {unlabelled:,}.")
+        return cls([written[members[0]] for members in groups.values()], places[codes], notes)
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """Each class as Python sees it: a whole number if all are, and otherwise its text."""
+        found = [_WHOLE.fullmatch(spelling) for spelling in self.spellings]
+        numbers = {int(match[1]): None for match in found if match}
+        return np.array(list(numbers) if len(numbers) == len(found) else self.spellings)
+
+
+def label_key(label: str) -> str:
+    """Equal for `Yes`, ` yes.` and `YES`, and for `1`, `+1` and `1.0`."""
+    key = fold(label).replace("−", "-")
+    whole = _WHOLE.fullmatch(key)
+    return str(int(whole[1])) if whole else key.removesuffix(".") or key
+
+
+def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:
+    """The cells as a model's classes, which come first. Any others follow them."""
+    labels = Labels.of(cells, exact=len(set(map(label_key, spellings))) < len(spellings))
+    known = {label_key(spelling): place for place, spelling in enumerate(spellings)}
+    known |= {spelling: place for place, spelling in enumerate(spellings)}
+    places = [known.get(each, known.get(label_key(each))) for each in labels.spellings]
+    new = [each for each, place in zip(labels.spellings, places, strict=True) if place is None]
+    if len(new) == len(places):
+        raise ValueError(
+            f"None of its labels ({listing(new)}) is a class of the model ({listing(spellings)})."
+        )
+    following = iter(range(len(spellings), len(spellings) + len(new)))
+    codes = np.array([next(following) if place is None else place for place in places] + [-1])
+    notes = [f"The model has no class {listing(new)}; those rows count as mistakes."] * bool(new)
+    return Labels([*spellings, *new], codes[labels.codes], labels.notes + notes)
+
+
+def _distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
+    encoded = cells.combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

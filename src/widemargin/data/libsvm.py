@@ -1,0 +1,68 @@
+"""Read the LIBSVM format: a label, then `index:value` for each value that is not zero."""
+
+import io
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from sklearn.datasets import load_svmlight_file
+
+from widemargin.compute.arrays import Matrix
+
+LARGEST_INDEX = 2**31 - 2
+_ROW = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:\S+)*\s*(#.*)?")
+
+
+@dataclass(frozen=True)
+class SparseTable:
+    """The rows of a LIBSVM file."""
+
+    values: Matrix  # a value's column is its index in the file
+    labels: pa.ChunkedArray  # as written, and empty where a row has none
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def is_libsvm(text: str) -> bool:
+    """Whether most of the first lines that hold a value have this form."""
+    lines = text[: 2**16].splitlines()[:100]
+    if len(text) > 2**16:  # the last line may be cut anywhere
+        lines[-1] = lines[-1].rpartition(" ")[0]
+    lines = [
+        line for line in lines if re.search(r"\S[\s:,;|]+\S", line) and not line.startswith("#")
+    ]
+    return sum(_ROW.fullmatch(line) is not None for line in lines) > len(lines) / 2
+
+
+def read_libsvm(text: str) -> SparseTable:
+    """Labels may be words, or absent."""
+    numbers, labels, rows = [], [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        if words := line.partition("#")[0].split(maxsplit=1):
+            label = "" if ":" in words[0] else words.pop(0)
+            numbers.append(number)
+            labels.append(label)
+            rows.append(" ".join(["0", *words]))
+    if (values := _parse(rows)) is not None:
+        return SparseTable(values, pa.chunked_array([labels], pa.string()))
+    first, last = 0, len(rows)
+    while last - first > 1:  # the parser does not say where it failed
+        middle = (first + last) // 2
+        first, last = (first, middle) if _parse(rows[first:middle]) is None else (middle, last)
+    raise ValueError(
+        f"Line {numbers[first]:,} must list index:value with finite values and rising indices "
+        f"from 0 to {LARGEST_INDEX:,}, but it has {rows[first][2:82]!r}."
+    )
+
+
+def _parse(rows: list[str]) -> Matrix | None:
+    try:
+        values = load_svmlight_file(io.BytesIO("\n".join(rows).encode()), zero_based=True)[0]
+    except (ValueError, OverflowError):
+        return None
+    return (
+        values if np.isfinite(values.data).all() and values.shape[1] <= LARGEST_INDEX + 1 else None
+    )
