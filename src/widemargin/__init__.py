@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from widemargin.estimators.svc import SVC as SVC
     from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.svr import NuSVR as NuSVR
+    from widemargin.selection.evaluation import compare as compare
+    from widemargin.selection.evaluation import evaluate as evaluate
+    from widemargin.selection.search import SearchCV as SearchCV
+    from widemargin.selection.threshold import ThresholdClassifier as ThresholdClassifier
     from widemargin.workflow.model_file import load as load
     from widemargin.workflow.model_file import save as save
 
@@ -24,6 +28,10 @@ _HOMES = {
     "OneClassSVM": "estimators.one_class",
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
+    "SearchCV": "selection.search",
+    "ThresholdClassifier": "selection.threshold",
+    "compare": "selection.evaluation",
+    "evaluate": "selection.evaluation",
     "l1_min_c": "estimators.bounds",
     "load": "workflow.model_file",
     "save": "workflow.model_file",

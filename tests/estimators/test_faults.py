@@ -191,7 +191,7 @@ def awkward(X):
 @pytest.mark.parametrize("features", [4, 60])
 def test_sparse_forms_equal_dense_and_are_left_unchanged(model, features):
     X, y = sample_for(model, features=features)
-    X *= X > (-1 if features == 4 else 1.3)
+    X *= (-1 if features == 4 else 1.3) < X
     sparse, dense = awkward(X), fitted(model, X, y)
     assert_allclose(scores(fitted(model, sparse, y), X), scores(dense, X), atol=1e-4)
     assert_allclose(scores(dense, sparse), scores(dense, X), atol=1e-10)

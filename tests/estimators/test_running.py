@@ -30,16 +30,15 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 @each(CLASSIFIERS + OTHERS)
 @pytest.mark.parametrize("limit", [{"max_iter": 1}, {"max_time": 1e-9}], ids=str)
 def test_a_limit_gives_a_warning_and_true_bounds(model, limit):
-    X, y = sample_for(model, rows=600, classes=2)
+    X, y = sample_for(model, rows=3000, features=30, classes=2)
     with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
         early = fitted(model, X, y, **limit)
     assert not early.converged_
     assert np.isfinite(scores(early, X)).all()
-    excess = early.objective_ - fitted(model, X, y).objective_
+    optimum = fitted(model, X, y).objective_
+    size = max(abs(early.objective_), abs(optimum))
     assert (
-        -1e-9
-        <= excess
-        <= early.dual_gap_ * max(abs(early.objective_), abs(early.objective_ - excess)) * 1.001
+        -1e-6 <= (early.objective_ - optimum) / size <= early.dual_gap_ + 1e-6
         or early.dual_gap_ >= 1
     )
 

@@ -45,9 +45,8 @@ def usable_cores() -> int:
 class Team:
     """The calling thread and `size - 1` helpers, which start when they are first needed."""
 
-    def __init__(self, size: int, cancelled: threading.Event | None = None) -> None:
-        self.size = size
-        self._cancelled = cancelled or threading.Event()
+    def __init__(self, size: int, parent: "Team | None" = None) -> None:
+        self.size, self._parent, self._cancelled = size, parent, False
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -58,13 +57,15 @@ class Team:
             self._pool.shutdown()
 
     def subteam(self, size: int) -> "Team":
-        """A team for one of this team's tasks; they are cancelled together."""
-        return Team(size, self._cancelled)
+        """A team for one of this team's tasks; it is cancelled when this one is."""
+        return Team(size, self)
 
     def checkpoint(self) -> None:
         """Leave the current task if its result is no longer wanted."""
-        if self._cancelled.is_set():
+        if self._cancelled:
             raise Cancelled
+        if self._parent is not None:
+            self._parent.checkpoint()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run all tasks, started in their order. The first failure cancels the rest."""
@@ -79,7 +80,7 @@ class Team:
                     results[ticket] = function(tasks[ticket])
             except BaseException as failure:
                 failures.append(failure)
-                self._cancelled.set()
+                self._cancelled = True
 
         try:
             helpers = [self._helpers().submit(work) for _ in range(min(self.size, len(tasks)) - 1)]
@@ -88,7 +89,7 @@ class Team:
                 if not helper.cancel():
                     helper.result()
         except BaseException:  # Ctrl-C while we wait
-            self._cancelled.set()
+            self._cancelled = True
             raise
         if failures:
             raise min(failures, key=lambda failure: isinstance(failure, Cancelled))

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,18 +17,31 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from widemargin.compute.arrays import Floats, Matrix
+from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.threads import thread_count
 from widemargin.estimators.parameters import RULES, Rule, check_parameters
 from widemargin.estimators.weights import check_weights
 from widemargin.solvers.batch import Settings
 from widemargin.solvers.problem import Solution
+from widemargin.solvers.reuse import Inheritance, Workspace
 
 PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class SupportVectorMachine(BaseEstimator):
+class Estimator(BaseEstimator):
+    """Its constructor only stores its arguments."""
+
+    if TYPE_CHECKING:  # the parameters that `_store` has set
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _store(self, arguments: Mapping[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+
+class SupportVectorMachine(Estimator):
     """Subclasses provide `_fit` and `_score_piece`."""
 
     _rules: ClassVar[Mapping[str, Rule]] = RULES
@@ -38,6 +52,7 @@ class SupportVectorMachine(BaseEstimator):
     n_jobs: int | None
     verbose: bool | int
     intercept_: Floats
+    _foreseen: tuple[Any, Floats] | None = None  # rows that a search will score, and their scores
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the optimum, and prove it.
@@ -50,6 +65,12 @@ class SupportVectorMachine(BaseEstimator):
         sample_weight : array of shape (n_samples,), optional
             A weight of k acts as k copies of the row.
         """
+        return self._fit_after(Inheritance(), X, y, sample_weight)
+
+    def _fit_after(
+        self, inherited: Inheritance, X: Any, y: Any, sample_weight: ArrayLike | None
+    ) -> Self:
+        """`fit`, with what earlier fits on the same X have left."""
         started = time.monotonic()
         check_parameters(self, self._rules)
         before = dict(vars(self))
@@ -59,26 +80,19 @@ class SupportVectorMachine(BaseEstimator):
                     delattr(self, name)
             X, y = self._check_training_data(X, y)
             weights = check_weights(sample_weight, count_rows(X))
-            with _progress_bar(type(self).__name__, self.verbose) as report:
-                solutions = self._fit(X, y, weights, self._settings(started, report))
+            with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as report:
+                settings = replace(self._settings(started, report), inherited=inherited)
+                solutions = self._fit(X, y, weights, settings)
         except BaseException:  # a failed or interrupted fit leaves the estimator as it was
             self.__dict__ = before
             raise
         self._keep_certificate(solutions)
         return self
 
-    if TYPE_CHECKING:  # the parameters that `_store` has set
-
-        def __getattr__(self, name: str) -> Any: ...
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-    def _store(self, arguments: Mapping[str, Any]) -> None:
-        """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         raise NotImplementedError
@@ -102,8 +116,14 @@ class SupportVectorMachine(BaseEstimator):
         self, X: ArrayLike, finish: Callable[[Floats], NDArray[Any]] = lambda scores: scores
     ) -> NDArray[Any]:
         """Score the rows piece by piece; `finish` reduces each piece before they are joined."""
+        if self._foreseen is not None and X is self._foreseen[0]:
+            return finish(self._foreseen[1].copy())
         check_is_fitted(self, "intercept_")
-        rows = self._check_rows(X)
+        return self._checked_scores(self._check_rows(X), finish)
+
+    def _checked_scores(
+        self, rows: Matrix, finish: Callable[[Floats], NDArray[Any]] = lambda scores: scores
+    ) -> NDArray[Any]:
         n, step = count_rows(rows), max(1, int(PIECE_VALUES / self._piece_width(rows)))
         results = []
         for first in range(0, n, step):
@@ -117,6 +137,10 @@ class SupportVectorMachine(BaseEstimator):
                 )
             results.append(finish(scores))
         return np.concatenate(results)
+
+    def _foresee(self, X: Matrix, ids: Indices, workspace: Workspace) -> None:
+        """Score X once for many calls. It holds the rows `ids` of what was just fitted."""
+        self._foreseen = X, self._scores(X)
 
     def _settings(self, started: float, report: Callable[[float], None] | None) -> Settings:
         seed = getattr(self, "random_state", None) or 0
@@ -167,7 +191,8 @@ def as_sparse(matrix: Matrix) -> Matrix:
 
 
 @contextmanager
-def _progress_bar(name: str, verbose: bool | int) -> Iterator[Callable[[float], None] | None]:
+def progress_bar(title: str, verbose: bool | int) -> Iterator[Callable[[float], None] | None]:
+    """If `verbose`, a function that takes the share that is done."""
     if not verbose:
         yield None
         return
@@ -176,6 +201,6 @@ def _progress_bar(name: str, verbose: bool | int) -> Iterator[Callable[[float], 
 
     columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(f"Fitting {name}", total=1.0)
+        task = bar.add_task(title, total=1.0)
         yield lambda done: bar.update(task, completed=done)
         bar.update(task, completed=1.0)

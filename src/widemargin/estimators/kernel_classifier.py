@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.classifier import Classifier
@@ -20,25 +19,26 @@ class KernelClassifier(Classifier, KernelMachine):
     decision_function_shape: str
     break_ties: bool
 
-    def decision_function(self, X: ArrayLike) -> Floats:
-        """Scores of shape (n_samples,) for two classes, else (n_samples, n_classes).
-
-        With two classes, a positive score means `classes_[1]`. One-vs-one, a class's score
-        is its number of votes, plus a fraction from its pairs' scores that breaks ties;
-        `decision_function_shape="ovo"` gives the pairs' own scores instead.
-        """
-        if self.decision_function_shape == "ovo" and len(getattr(self, "classes_", ())) > 2:
-            return self._scores(X)
-        return super().decision_function(X)
+    def _shaped(self, scores: Floats, calibrated: bool) -> Floats:
+        if self.decision_function_shape == "ovr" or len(self.classes_) == 2:
+            return super()._shaped(scores, calibrated)
+        if not calibrated:
+            return scores
+        first, second = np.triu_indices(len(self.classes_), 1)
+        logs = super()._shaped(scores, calibrated)
+        differences: Floats = logs[:, first] - logs[:, second]
+        return differences
 
     def _tasks(self, contests: Contests) -> list[Task]:
         raise NotImplementedError
 
-    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
+    def _fit_margins(
+        self, X: Matrix, y: Any, weights: Floats, settings: Settings
+    ) -> list[Solution]:
         if self.decision_function_shape == "ovo" and self.multi_class == "ovr":
             raise ValueError("decision_function_shape='ovo' needs multi_class='ovo'.")
         contests = self._contests(y, weights)
-        solutions = self._solve(X, weights, self._tasks(contests), settings)
+        solutions = self._solve(X, weights, self._tasks(contests), settings, contests.codes)
         self._keep_boundaries(contests, solutions)
         self.n_iter_ = contests.spread([solution.iterations for solution in solutions])
         if self.kernel == "linear":
@@ -79,7 +79,7 @@ class KernelClassifier(Classifier, KernelMachine):
         return scores
 
     def _winners(self, scores: Floats) -> Indices:
-        if self.break_ties or not self._paired:
+        if self.break_ties or self._calibrated or not self._paired:
             return super()._winners(scores)
         winners: Indices = tally(scores, len(self.classes_), break_ties=False).argmax(axis=1)
         return winners

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,15 +17,21 @@ from widemargin.estimators.weights import weighted_variance
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.batch import Settings, Solver, Task, solve_all
+from widemargin.solvers.batch import Settings, Task, solve_all
 from widemargin.solvers.kernel.plain import PlainKernelSolver
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.problem import ScalingError, Solution
+from widemargin.solvers.reuse import Solver, Workspace
 
 CACHE_SHARE = 0.25  # of the memory that the process may use, shared with sibling workers
 
 # Kept beside the estimators, not on them: predicting must not change what is pickled or saved.
 _EXPANSIONS: "weakref.WeakKeyDictionary[Any, Expansion]" = weakref.WeakKeyDictionary()
+
+
+class _TrainingRows(NamedTuple):
+    matrix: KernelMatrix
+    ids: Indices
 
 
 class KernelMachine(SupportVectorMachine):
@@ -55,31 +61,49 @@ class KernelMachine(SupportVectorMachine):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
-    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
-        """The solver for the training rows X."""
+    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
+        """The solver for the training rows X, whose kernel matrix is `matrix()`."""
         if self.kernel == "linear":
             return PlainKernelSolver(X, cache_bytes)
-        return KernelSolver(self._matrix(X), cache_bytes)
-
-    def _matrix(self, X: Matrix) -> KernelMatrix:
-        if callable(self.kernel):
-            return KernelMatrix.of_values(self._call_kernel(X, X))
-        if self.kernel == "precomputed":
-            return KernelMatrix.of_values(X)
-        return KernelMatrix.of_rows(X, self._kernel())
+        return KernelSolver(matrix(), cache_bytes)
 
     def _solve(
-        self, X: Matrix, weights: Floats, tasks: Sequence[Task], settings: Settings
+        self,
+        X: Matrix,
+        weights: Floats,
+        tasks: Sequence[Task],
+        settings: Settings,
+        codes: Indices | None = None,
     ) -> list[Solution]:
-        self.gamma_ = self._resolve_gamma(X, weights)
-        if self.cache_size is None:
-            cache_bytes = CACHE_SHARE * memory_limit() * thread_count(None) / usable_cores()
-        else:
-            cache_bytes = min(self.cache_size * 2**20, memory_limit())
-        solver = self._solver(X, int(cache_bytes / min(settings.threads, len(tasks))))
+        def matrix() -> KernelMatrix:
+            if callable(self.kernel):
+                return KernelMatrix.of_values(self._call_kernel(X, X))
+            if self.kernel == "precomputed":
+                return KernelMatrix.of_values(X)
+            computed = KernelMatrix.of_rows(X, self._kernel())
+            return settings.inherited.workspace.share(computed, room, codes)
+
+        self.gamma_, room = self._resolve_gamma(X, weights), self._cache_bytes()
+        each = room // min(settings.threads, len(tasks))
+        solver = settings.inherited.workspace.solver(lambda: self._solver(X, each, matrix))
         solutions = solve_all(solver, tasks, settings)
         self.fit_status_ = int(not all(solution.converged for solution in solutions))
         return solutions
+
+    def _cache_bytes(self) -> int:
+        if self.cache_size is None:
+            return int(CACHE_SHARE * memory_limit() * thread_count(None) / usable_cores())
+        return int(min(self.cache_size * 2**20, memory_limit()))
+
+    def _foresee(self, X: Matrix, ids: Indices, workspace: Workspace) -> None:
+        matrix = workspace.matrix
+        if matrix is not None and self.kernel != "linear":
+            errors = dense(self.dual_coef_) * matrix.rounding[self.support_]
+            if np.linalg.norm(errors, axis=1).max() <= self.tol:
+                scores = self._kernel_scores(_TrainingRows(matrix, ids))
+                self._foreseen = X, scores + self.intercept_
+                return
+        super()._foresee(X, ids, workspace)
 
     def _keep_single(self, X: Matrix, solution: Solution) -> None:
         """The attributes of a model with one problem, in which a row may have two variables."""
@@ -173,6 +197,9 @@ class KernelMachine(SupportVectorMachine):
         """For each part of the support vectors, K(X, part) @ dual_coef_[:, part].T."""
         dual_coef = dense(self.dual_coef_)
         terms = [(part, dual_coef[:, part]) for part in parts]
+        if isinstance(X, _TrainingRows):
+            alone = Team(1)  # a search has the other threads at work
+            return [X.matrix.multiply(self.support_[part], f, X.ids, alone) for part, f in terms]
         if callable(self.kernel):
             X = self._call_kernel(X, self._training_rows)
         if callable(self.kernel) or self.kernel == "precomputed":

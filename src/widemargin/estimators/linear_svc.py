@@ -43,7 +43,7 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
     fit_intercept : bool, default=True
     max_iter : int, default=-1
         The most Newton steps or epochs for each binary problem; -1 is no limit.
-    class_weight, verbose, random_state, n_jobs, max_time
+    class_weight, probability, calibration, verbose, random_state, n_jobs, max_time
         As in `SVC`.
 
     Attributes
@@ -86,12 +86,16 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         verbose: bool | int = 0,
         random_state: int | np.random.RandomState | None = None,
         max_iter: int = -1,
+        probability: bool = False,
+        calibration: str = "sigmoid",
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
         self._store(locals())
 
-    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
+    def _fit_margins(
+        self, X: Matrix, y: Any, weights: Floats, settings: Settings
+    ) -> list[Solution]:
         joint, squared = self.multi_class == "crammer_singer", self.loss == "squared_hinge"
         if self.penalty == "l1" and not (squared or joint):
             raise ValueError(
@@ -105,7 +109,10 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         else:
             kind = LassoSolver if self.penalty == "l1" else LinearSolver
             tasks = contests.tasks(partial(classification, C=float(self.C), squared=squared))
-            solutions = solve_all(kind(X, intercept=bool(self.fit_intercept)), tasks, settings)
+            solver = settings.inherited.workspace.solver(
+                lambda: kind(X, intercept=bool(self.fit_intercept))
+            )
+            solutions = solve_all(solver, tasks, settings)
             self._keep_boundaries(contests, solutions)
             self.coef_ = contests.spread_coefficients(np.array([s.weights for s in solutions]))
         self.n_iter_ = max(solution.iterations for solution in solutions)
@@ -119,7 +126,8 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
             ids, places[contests.codes[ids]], cost, int(places[-1]) + 1, intercept
         )
         task = Task(len(ids), lambda: problem)
-        (solution,) = solve_all(JointSolver(X, intercept=intercept), [task], settings)
+        solver = settings.inherited.workspace.solver(lambda: JointSolver(X, intercept=intercept))
+        (solution,) = solve_all(solver, [task], settings)
         w, b = np.asarray(solution.weights), solution.intercepts
         if contests.n_classes == 2:
             self.coef_, self.intercept_ = w[1:] - w[:1], b[1:] - b[:1]

@@ -60,7 +60,8 @@ class LinearSVR(Regressor, LinearMachine):
             regression, C=float(self.C), epsilon=float(self.epsilon), squared=squared
         )
         task, level = self._task(y, weights, formulate, intercept=intercept)
-        (solution,) = solve_all(LinearSolver(X, intercept=intercept), [task], settings)
+        solver = settings.inherited.workspace.solver(lambda: LinearSolver(X, intercept=intercept))
+        (solution,) = solve_all(solver, [task], settings)
         self.coef_, self.intercept_ = solution.weights, solution.intercepts + level
         self.n_iter_ = solution.iterations
         return [solution]

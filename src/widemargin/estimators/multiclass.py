@@ -58,7 +58,7 @@ class Contests:
 
     def tasks(self, formulate: Formulation) -> list[Task]:
         """A task for each of the `solved` problems."""
-        codes, weights = self.codes, self.weights
+        codes, weights, keys = self.codes, self.weights, self.solved.tolist()
         used = np.flatnonzero(weights > 0)
         used_codes, used_weights = (
             (codes, weights) if len(used) == len(codes) else (codes[used], weights[used])
@@ -68,7 +68,7 @@ class Contests:
             return formulate(ids, (used_codes == positive) * 2.0 - 1.0, used_weights)
 
         if self.n_classes == 2 or self.sides[0, 1] < 0:
-            return [Task(len(used), partial(build, used, p)) for p in self.sides[self.solved, 0]]
+            return [Task(len(used), partial(build, used, self.sides[k, 0]), k) for k in keys]
 
         def build_pair(first: Indices, second: Indices) -> Any:
             ids = np.concatenate([first, second])
@@ -79,7 +79,10 @@ class Contests:
         by_class = used[np.argsort(codes[used].astype(np.int16), kind="stable")]
         members = np.split(by_class, np.bincount(codes[used], minlength=self.n_classes).cumsum())
         pairs = ((members[p], members[n]) for p, n in self.sides[self.solved].tolist())
-        return [Task(len(a) + len(b), partial(build_pair, a, b)) for a, b in pairs]
+        return [
+            Task(len(a) + len(b), partial(build_pair, a, b), k)
+            for k, (a, b) in zip(keys, pairs, strict=True)
+        ]
 
     def spread(self, values: Any, blank: float = 0) -> NDArray[Any]:
         """Values for the solved problems in their places among all, with `blank` in the others."""

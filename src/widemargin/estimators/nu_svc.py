@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.arrays import Matrix
+from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.multiclass import Contests
-from widemargin.solvers.batch import Solver, Task
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.batch import Task
 from widemargin.solvers.kernel.nu import solve_nu_classification
 from widemargin.solvers.problem import Solution, nu_classification
+from widemargin.solvers.reuse import Solver
 
 
 class NuSVC(KernelClassifier):
@@ -49,6 +51,7 @@ class NuSVC(KernelClassifier):
         break_ties: bool = True,
         random_state: int | np.random.RandomState | None = None,
         multi_class: str = "ovo",
+        calibration: str = "sigmoid",
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
@@ -56,6 +59,13 @@ class NuSVC(KernelClassifier):
 
     def _tasks(self, contests: Contests) -> list[Task]:
         return contests.tasks(partial(nu_classification, nu=float(self.nu)))
+
+    def _balanced_as(self, kept: Floats, weights: Floats, codes: Indices) -> Floats:
+        """Each class keeps its total, so that ν stays feasible."""
+        lost = (
+            np.bincount(codes, kept)[codes] / np.maximum(np.bincount(codes, weights), 1e-300)[codes]
+        )
+        return np.divide(kept, lost, out=np.zeros(len(kept)), where=kept > 0)
 
     def _keep_boundaries(self, contests: Contests, solutions: Sequence[Solution]) -> None:
         super()._keep_boundaries(contests, solutions)
@@ -67,5 +77,5 @@ class NuSVC(KernelClassifier):
                 stacklevel=4,
             )
 
-    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
-        return partial(solve_nu_classification, super()._solver(X, cache_bytes))
+    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
+        return partial(solve_nu_classification, super()._solver(X, cache_bytes, matrix))

@@ -9,9 +9,11 @@ from sklearn.base import OutlierMixin
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.solvers.batch import Settings, Solver, Task
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.batch import Settings, Task
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.problem import Solution, one_class
+from widemargin.solvers.reuse import Solver
 
 
 class OneClassSVM(OutlierMixin, KernelMachine):
@@ -70,9 +72,9 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
         return self._check_rows(X, reset=True), None
 
-    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
+    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
         # The origin matters here, so even the linear kernel's rows are not centred.
-        return KernelSolver(self._matrix(X), cache_bytes, inclusive=True)
+        return KernelSolver(matrix(), cache_bytes, inclusive=True)
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         ids = np.flatnonzero(weights > 0)

@@ -39,6 +39,7 @@ RULES: Mapping[str, Rule] = {
     "C": POSITIVE,
     "break_ties": _FLAG,
     "cache_size": POSITIVE | _NONE,
+    "calibration": one_of("sigmoid", "isotonic"),
     "class_weight": Rule(lambda x: isinstance(x, Mapping), "a dict") | one_of("balanced") | _NONE,
     "coef0": _number(math.isfinite, "a finite number"),
     "decision_function_shape": one_of("ovr", "ovo"),
@@ -55,10 +56,7 @@ RULES: Mapping[str, Rule] = {
     "multi_class": one_of("ovo", "ovr"),
     "n_jobs": _number(lambda x: x != 0, "a whole number other than 0", Integral) | _NONE,
     "nu": _number(lambda x: 0 < x <= 1, "a number above 0 and at most 1"),
-    "probability": Rule(
-        lambda x: x in (False, "deprecated"),
-        "False (for probabilities, wrap it in sklearn.calibration.CalibratedClassifierCV)",
-    ),
+    "probability": _FLAG | one_of("deprecated"),
     "random_state": _COUNT
     | Rule(lambda x: isinstance(x, np.random.RandomState), "a RandomState")
     | _NONE,

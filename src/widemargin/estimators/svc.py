@@ -10,9 +10,11 @@ from widemargin.compute.arrays import Matrix
 from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.multiclass import Contests
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
-from widemargin.solvers.batch import Solver, Task
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.batch import Task
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.problem import classification
+from widemargin.solvers.reuse import Solver
 
 
 class SVC(KernelClassifier):
@@ -32,8 +34,11 @@ class SVC(KernelClassifier):
         "scale" is 1 / (n_features · X.var()), and "auto" is 1 / n_features.
     coef0 : float, default=0.0
         Of the polynomial and sigmoid kernels.
-    shrinking, probability
-        Accepted for compatibility. The solver decides when to shrink; `probability` must be off.
+    shrinking
+        Accepted for compatibility. The solver decides when to shrink.
+    probability : bool, default=False
+        Calibrate on out-of-fold scores. This gives `predict_proba`, which `predict` and
+        `decision_function` then follow.
     tol : float, default=1e-3
         The largest violation of the optimality (KKT) conditions, as in LIBSVM.
     cache_size : float, optional
@@ -50,9 +55,12 @@ class SVC(KernelClassifier):
     break_ties : bool, default=True
         Let scores decide tied votes. Otherwise the first of the tied classes wins.
     random_state : int or RandomState, optional
-        Orders the rows for wide linear problems. None is a fixed order: fits always repeat.
+        Draws the folds of `probability`, and orders the rows of wide linear problems. None is
+        a fixed seed: fits always repeat.
     multi_class : {"ovo", "ovr"}, default="ovo"
         A binary problem for each pair of classes, or for each class against the rest.
+    calibration : {"sigmoid", "isotonic"}, default="sigmoid"
+        Platt scaling, or isotonic regression, which needs a thousand rows or more.
     n_jobs : int, optional
         Threads; all cores by default.
     max_time : float, optional
@@ -102,6 +110,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         break_ties: bool = True,
         random_state: int | np.random.RandomState | None = None,
         multi_class: str = "ovo",
+        calibration: str = "sigmoid",
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
@@ -110,7 +119,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     def _tasks(self, contests: Contests) -> list[Task]:
         return contests.tasks(partial(classification, C=float(self.C)))
 
-    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
+    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
         if self.kernel == "linear":
             return LinearSolver(X, kkt=True)
-        return super()._solver(X, cache_bytes)
+        return super()._solver(X, cache_bytes, matrix)

@@ -9,9 +9,11 @@ from widemargin.compute.arrays import Floats, Matrix
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.regressor import Formulation, Regressor
-from widemargin.solvers.batch import Settings, Solver
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.batch import Settings
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.problem import Solution, nu_regression, regression
+from widemargin.solvers.reuse import Solver
 
 
 class KernelRegressor(Regressor, KernelMachine):
@@ -67,10 +69,10 @@ class SVR(KernelRegressor):
     def _formulation(self) -> Formulation:
         return partial(regression, C=float(self.C), epsilon=float(self.epsilon))
 
-    def _solver(self, X: Matrix, cache_bytes: int) -> Solver:
+    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
         if self.kernel == "linear" and math.isfinite(self.C):
             return LinearSolver(X, kkt=True)
-        return super()._solver(X, cache_bytes)
+        return super()._solver(X, cache_bytes, matrix)
 
 
 class NuSVR(KernelRegressor):

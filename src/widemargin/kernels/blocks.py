@@ -42,9 +42,10 @@ class Computed(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """Kernel values that the caller has computed, as `values[query, target]`."""
+    """Kernel values that are already known, as `values[places[query], places[target]]`."""
 
     values: Floats
+    places: Indices
 
 
 Source: TypeAlias = Computed | Stored
@@ -83,6 +84,109 @@ def add_products(
     out: Floats,
 ) -> None:
     """out[t, m] += Σ_q factors[m, q] · K(queries[q], targets[t]), with both arrays flat."""
+    _add_products(source, scratch, queries, factors, targets, out)
+
+
+@compiled
+def write_rows(
+    source: Source,
+    scratch: Scratch,
+    rows: Indices,
+    columns: Indices,
+    out: Floats,
+    starts: Indices,
+    padded: bool,
+) -> None:
+    """out[starts[r] + c] = K(rows[r], columns[c]), for a symmetric K.
+
+    If each row of `out` is `padded` to whole lines, the columns are packed and lines are
+    stored as they come. Otherwise the rows are packed, which is cheaper when they are few.
+    """
+    _write_rows(source, scratch, rows, columns, out, starts, padded)
+
+
+def _add_products(
+    source: Source,
+    scratch: Scratch,
+    queries: Indices,
+    factors: Floats,
+    targets: Indices,
+    out: Floats,
+) -> None:
+    raise NotImplementedError("compiled code only")
+
+
+def _write_rows(
+    source: Source,
+    scratch: Scratch,
+    rows: Indices,
+    columns: Indices,
+    out: Floats,
+    starts: Indices,
+    padded: bool,
+) -> None:
+    raise NotImplementedError("compiled code only")
+
+
+@implements(_add_products, Stored)
+def _add_stored(
+    source: Stored,
+    scratch: Scratch,
+    queries: Indices,
+    factors: Floats,
+    targets: Indices,
+    out: Floats,
+) -> None:
+    values, places, outputs = source.values, source.places, len(scratch.factors) // TILE_QUERIES
+    for m in range(outputs):
+        own, q = factors[m * len(queries) :], 0
+        while q < len(queries):  # four rows for each trip through the targets
+            q, r0, f0 = _next_row(source, queries, own, q)
+            q, r1, f1 = _next_row(source, queries, own, q)
+            q, r2, f2 = _next_row(source, queries, own, q)
+            q, r3, f3 = _next_row(source, queries, own, q)
+            for t in range(len(targets)):
+                c = at(places, targets[t])
+                first = f0 * at(values, r0 + c) + f1 * at(values, r1 + c)
+                second = f2 * at(values, r2 + c) + f3 * at(values, r3 + c)
+                out[np.uint64(t * outputs + m)] += first + second
+
+
+@inline
+def _next_row(source: Stored, queries: Indices, factors: Floats, q: int) -> tuple[int, int, float]:
+    """Past the next query whose factor is not zero; where its row starts; and that factor."""
+    while q < len(queries) and factors[q] == 0:
+        q += 1
+    if q >= len(queries):
+        return q, 0, 0.0
+    return q + 1, source.places[queries[q]] * len(source.places), factors[q]
+
+
+@implements(_write_rows, Stored)
+def _write_stored(
+    source: Stored,
+    scratch: Scratch,
+    rows: Indices,
+    columns: Indices,
+    out: Floats,
+    starts: Indices,
+    padded: bool,
+) -> None:
+    for r in range(len(rows)):
+        start, line = source.places[rows[r]] * len(source.places), out[starts[r] :]
+        for c in range(len(columns)):
+            line[c] = at(source.values, start + at(source.places, columns[c]))
+
+
+@implements(_add_products, Computed)
+def _add_computed(
+    source: Computed,
+    scratch: Scratch,
+    queries: Indices,
+    factors: Floats,
+    targets: Indices,
+    out: Floats,
+) -> None:
     tile, lanes = scratch.tile, width(scratch.tile)
     outputs = len(scratch.factors) // TILE_QUERIES
     for first in range(0, len(queries), scratch.capacity):
@@ -105,9 +209,9 @@ def add_products(
         _pack(source, scratch, packed, 0)
 
 
-@compiled
-def write_rows(
-    source: Source,
+@implements(_write_rows, Computed)
+def _write_computed(
+    source: Computed,
     scratch: Scratch,
     rows: Indices,
     columns: Indices,
@@ -115,11 +219,6 @@ def write_rows(
     starts: Indices,
     padded: bool,
 ) -> None:
-    """out[starts[r] + c] = K(rows[r], columns[c]), for a symmetric K.
-
-    If each row of `out` is `padded` to whole lines, the columns are packed and lines are
-    stored as they come. Otherwise the rows are packed, which is cheaper when they are few.
-    """
     queries, targets = (columns, rows) if padded else (rows, columns)
     tile = scratch.tile
     for first in range(0, len(queries), scratch.capacity):
@@ -141,35 +240,14 @@ def write_rows(
         _pack(source, scratch, packed, 0)
 
 
-def _pack(source: Source, scratch: Scratch, queries: Indices, keep: int) -> None:
-    """Put the queries into the panels or, with `keep=0`, take them out again."""
-    raise NotImplementedError("compiled code only")
-
-
-def _compute_tile(source: Source, scratch: Scratch, queries: Indices, targets: Indices) -> None:
-    """tile[t, q] = K(queries[q], targets[t]) for packed queries. Spare lanes stay finite."""
-    raise NotImplementedError("compiled code only")
-
-
 def _multiply(rows: Rows, targets: Indices, panels: Floats, q: int, tile: Floats) -> None:
     """tile[t, q + lane] = x_targets[t] · the query in that lane of the panel that starts at q."""
     raise NotImplementedError("compiled code only")
 
 
-@implements(_pack, Stored)
-def _pack_nothing(source: Stored, scratch: Scratch, queries: Indices, keep: int) -> None:
-    pass
-
-
-@implements(_compute_tile, Stored)
-def _look_up(source: Stored, scratch: Scratch, queries: Indices, targets: Indices) -> None:
-    for q in range(len(queries)):
-        for t in range(len(targets)):
-            scratch.tile[t * TILE_QUERIES + q] = source.values[queries[q], targets[t]]
-
-
-@implements(_pack, Computed)
-def _pack_rows(source: Computed, scratch: Scratch, queries: Indices, keep: int) -> None:
+@inner
+def _pack(source: Computed, scratch: Scratch, queries: Indices, keep: int) -> None:
+    """Put the queries into the panels or, with `keep=0`, take them out again."""
     rows, lanes = source.queries, width(scratch.panels)
     for q in range(len(queries)):
         scratch.offsets[q] = keep * source.query_offsets[queries[q]]
@@ -180,8 +258,9 @@ def _pack_rows(source: Computed, scratch: Scratch, queries: Indices, keep: int) 
             scratch.panels[position] = at(rows.values, start + k) if keep else 0
 
 
-@implements(_compute_tile, Computed)
-def _compute(source: Computed, scratch: Scratch, queries: Indices, targets: Indices) -> None:
+@inner
+def _compute_tile(source: Computed, scratch: Scratch, queries: Indices, targets: Indices) -> None:
+    """tile[t, q] = K(queries[q], targets[t]) for packed queries. Spare lanes stay finite."""
     tile, lanes = scratch.tile, width(scratch.tile)
     for q in range(0, len(queries), lanes):
         _multiply(source.targets, targets, scratch.panels, q, tile)

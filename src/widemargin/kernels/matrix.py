@@ -15,6 +15,7 @@ from widemargin.compute.working_copy import SPARSE_COST, Layout
 from widemargin.kernels.blocks import Computed, Scratch, Source, Stored, add_products, write_rows
 from widemargin.kernels.functions import Kernel
 
+STORED_WORK = 1.5  # cycles to look a value up
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
 
@@ -73,7 +74,7 @@ class KernelMatrix:
         if np.abs(K @ probe - probe @ K).max() > noise:
             K = np.ascontiguousarray((K + K.T) / 2)
         rounding = np.finfo(np.float64).eps * np.sqrt(sizes) * np.sqrt(sizes.max())
-        return cls(Stored(K), np.dtype(np.float64), 1, 3.0, rounding)
+        return cls(Stored(K, np.arange(len(K))), np.dtype(np.float64), 1, STORED_WORK, rounding)
 
     @property
     def in_range(self) -> bool:
@@ -82,6 +83,13 @@ class KernelMatrix:
         magnitude = self.rounding.max() / np.finfo(self.dtype).eps
         smallest, largest = _FLOAT32_MAGNITUDES
         return all(smallest < value < largest for value in (magnitude, self.source.curve.scale))
+
+    def stored(self, order: Indices, team: Team) -> "KernelMatrix":
+        """The same matrix with every value computed, and kept with its rows in this order."""
+        source = Stored(self.square(order, team), order.argsort())
+        return replace(
+            self, source=source, n_features=1, work=STORED_WORK, _local=threading.local()
+        )
 
     def scratch(self, n_outputs: int = 1) -> Scratch:
         """The calling thread's own."""

@@ -4,14 +4,13 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from widemargin.compute.threads import Team, single_threaded_blas
+from widemargin.compute.threads import single_threaded_blas
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Solution
-
-Solver: TypeAlias = Callable[[Any, Control], Solution]
+from widemargin.solvers.reuse import Inheritance, Solver
 
 THREADED_SIZE = 1500  # below this many variables in all, starting a thread costs more than it saves
 
@@ -27,6 +26,7 @@ class Settings:
     seed: int = 0
     report: Callable[[float], None] | None = None  # takes the share of the fit that is done
     started: float = 0.0  # on `time.monotonic`'s clock
+    inherited: Inheritance = field(default_factory=Inheritance)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Task:
 
     size: int
     build: Callable[[], Any]
+    key: int = 0  # its place among all of a model's binary problems
 
 
 def solve_all(solver: Solver, tasks: Sequence[Task], settings: Settings) -> list[Solution]:
@@ -66,7 +67,7 @@ class _Batch:
         settings = self.settings
         unstarted = sum(self.tasks[k].size for k in chosen)
         threads = settings.threads if unstarted >= THREADED_SIZE else 1
-        team = Team(min(threads, len(chosen)))
+        team = settings.inherited.team.subteam(min(threads, len(chosen)))
 
         def solve_one(k: int) -> None:
             nonlocal unstarted
@@ -80,7 +81,10 @@ class _Batch:
                 control = Control(
                     settings.tol, helpers, settings.max_iter, deadline, settings.seed, report
                 )
-                solution = self.solver(task.build(), control)
+                solution = settings.inherited.memory.solve(
+                    task.key, self.solver, task.build(), control
+                )
+            solution = replace(solution, scores=None)
             earlier = self.solutions.get(k)
             if earlier is None or solution.converged or _better(solution, earlier):
                 self.solutions[k] = solution

@@ -67,6 +67,7 @@ class Solution:
     converged: bool
     iterations: int
     weights: Floats | None = None  # w itself, from a linear solver
+    scores: Floats | None = None  # f(x_i) for each of the problem's variables, for a `Memory`
 
 
 class NotSeparableError(ValueError):

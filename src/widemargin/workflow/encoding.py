@@ -6,6 +6,7 @@ Whatever JSON lacks is an object with one key, which names its kind.
 import importlib
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import widemargin
 _CLASSES = {
     "widemargin": [name for name in widemargin.__all__ if name[0].isupper()],
     "widemargin.data.schema": ["Schema"],
+    "widemargin.estimators.calibration": ["Calibration"],
     "sklearn.impute": ["SimpleImputer"],
     "sklearn.pipeline": ["Pipeline"],
     "sklearn.preprocessing": [
@@ -102,7 +104,7 @@ def _encode_estimator(value: Any, arrays: list[Any], name: str) -> dict[str, Any
             f"Cannot save {name}: it is {what}, and a model file holds no code, only numbers, text "
             f"and these classes: {', '.join(_MODULES)}. Use pickle for anything else."
         )
-    parameters = value.get_params(deep=False)
+    parameters = vars(value) if is_dataclass(value) else value.get_params(deep=False)
     state = {key: item for key, item in vars(value).items() if key not in parameters}
     parts = {"parameters": parameters, "state": state}
     return {"class": kind} | {

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from widemargin.solvers.batch import Solver
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Certificate, DualProblem, Solution
+from widemargin.solvers.reuse import Solver
 
 THINNEST_MARGIN = 1e-9  # a ρ below this, beside kernel values of about 1, is rounding
 

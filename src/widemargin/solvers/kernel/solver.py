@@ -375,5 +375,6 @@ def _solution(
         certificate, squared_norm = Certificate(dual, math.nan, 1.0), math.nan
     support = beta.nonzero()[0]
     return Solution(
-        problem.ids[support], beta[support], b, squared_norm, certificate, converged, steps
+        *(problem.ids[support], beta[support], b, squared_norm),
+        *(certificate, converged, steps, None, scores),
     )

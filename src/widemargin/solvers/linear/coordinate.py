@@ -17,7 +17,7 @@ from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
 from widemargin.solvers.line_search import clip
 from widemargin.solvers.linear.conjugate import improve_face
-from widemargin.solvers.linear.evidence import Evidence, check_separable
+from widemargin.solvers.linear.evidence import Evidence, check_separable, scores_of, weighted_sum
 from widemargin.solvers.linear.goal import Watch
 from widemargin.solvers.problem import DualProblem
 
@@ -60,8 +60,16 @@ class CoordinateDescent:
         if problem.intercept:
             penalty = PENALTY_SHARE * (float(norms[problem.ids].mean()) or 1.0)
             model[-1] = -(problem.linear @ problem.cost) / problem.cost.sum()  # the mean target
+        beta = problem.start.copy()
+        if beta.any():
+            model[:-1] = weighted_sum(rows, problem.ids, beta, control.team)
+            free = np.flatnonzero((problem.lower < beta) & (beta < problem.upper))
+            if problem.intercept and len(free):  # their gradients are 0 at the optimum
+                gradients = scores_of(rows, problem.ids[free], model, control.team)
+                gradients += (problem.linear + problem.ridge * beta / problem.cost)[free]
+                model[-1] -= gradients.mean()
         self.sweep = Sweep(
-            *(np.zeros(n), model, norms, penalty, np.arange(n), np.zeros(n, np.intp)),
+            *(beta, model, norms, penalty, np.arange(n), np.zeros(n, np.intp)),
             *(np.zeros(n, np.bool_), np.array([0.0, np.inf, np.inf])),
             np.array([control.seed], np.uint64),
         )

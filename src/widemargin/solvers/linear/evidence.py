@@ -90,6 +90,7 @@ class Evidence:
                 float(w @ w),
             ),
             *(Certificate(unit * unit * primal, unit * unit * dual, 1.0), converged, iterations, w),
+            unit * multiple * self.scores,
         )
 
 
@@ -137,7 +138,7 @@ def restore_balance(problem: DualProblem, beta: Floats) -> None:
     portion = excess / _SHARERS
     for sweep in range(3):
         for i in range(len(beta)):
-            if abs(excess) <= 1e-16 * size:
+            if abs(excess) <= (1e-16 if sweep < 2 else 1e-14) * size:  # rounding frees no variable
                 return
             if sweep == 2 or lower[i] < beta[i] < upper[i]:
                 wanted = portion if sweep == 0 and abs(portion) < abs(excess) else excess

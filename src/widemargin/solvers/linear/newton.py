@@ -46,6 +46,7 @@ class Newton:
     def __init__(self, minimiser: Minimiser, squares: Floats) -> None:
         self.minimiser, self.problem, self._squares = minimiser, minimiser.problem, squares
         self._passes = self._rounds = self._round_began = self._idle = 0
+        self._proved = -1
 
     @classmethod
     def begin(
@@ -59,7 +60,7 @@ class Newton:
         """Start from another method's rough answer, or else from that of a sample."""
         n, d = len(problem.ids), rows.n_features
         softness = max(1.0, problem.cost.mean() * squares.sum() / FIRST_STIFFNESS)
-        model, centre = np.zeros(d + 1), problem.start
+        model, centre = np.zeros(d + 1), np.zeros(n)
         if rough is not None:
             model, centre = rough.model.copy(), rough.beta
         elif n >= SAMPLE_STRIDE * max(SMALLEST_SAMPLE, SAMPLE_PER_FEATURE * d):
@@ -87,10 +88,12 @@ class Newton:
         outlook, gradient = self._outlook(), self.minimiser.point.gradient
         allowed = gap * abs(outlook.dual)
         self.minimiser.control.progress((outlook.slack + outlook.gain) / (abs(outlook.dual) or 1.0))
-        if outlook.slack > 0.8 * allowed:
+        # Evidence that was not enough would only be the same again without a pass between.
+        if outlook.slack > 0.8 * allowed or self._proved == self._passes:
             self._improve(outlook, allowed)
             return None
         if gradient @ gradient / 2 <= allowed and (evidence := self.evidence()).gap <= gap:
+            self._proved = self._passes
             return evidence
         if outlook.gain <= 1e-6 * allowed and self._idle > 1:
             # The minimum is found, but so sharp that β is mostly rounding. Blunt it.

@@ -87,6 +87,7 @@ class LinearSolver:
             return problem, unit
         linear, lower, upper = problem.linear / unit, problem.lower / unit, problem.upper / unit
         cost = problem.cost if problem.ridge else problem.cost / unit
+        problem = problem._replace(start=problem.start / unit)
         return problem._replace(linear=linear, lower=lower, upper=upper, cost=cost), unit
 
     def _step_work(self, n: int) -> float:

@@ -1,0 +1,266 @@
+"""Fit and score many candidates on many folds, doing shared work once.
+
+A held-out row is a row of weight 0. So all folds are fits on one X, and can share its
+kernel, unless preprocessing gives each fold features of its own.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.threads import Team, single_threaded_blas
+from widemargin.estimators.base import SupportVectorMachine, count_rows
+from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.selection.pipelines import (
+    early_steps,
+    final_step,
+    prefix,
+    preprocess,
+    resamples,
+    transform,
+)
+from widemargin.solvers.reuse import Inheritance, Path, Workspace
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What all fits of a search have in common."""
+
+    X: Any
+    y: Any
+    folds: Sequence[tuple[Indices, Indices]]
+    fit_params: Mapping[str, Any]
+    scorers: Mapping[str, Callable[..., Any]]
+    score_training: bool
+    threads: int
+    deadline: float
+    raise_errors: bool
+    report: Callable[[float], None] | None
+
+
+@dataclass
+class Outcome:
+    """Of one candidate on one fold. It has no figures if it failed, or if time ran out."""
+
+    figures: dict[str, float] = field(default_factory=dict)  # fit_time, test_score, ...
+    error: Exception | None = None
+
+
+def run_trials(
+    trials: Trials, base: Any, candidates: Sequence[Mapping[str, Any]]
+) -> list[list[Outcome]]:
+    """An outcome for each candidate and fold."""
+    models = [clone(base).set_params(**clone(params, safe=False)) for params in candidates]
+    outcomes = [[Outcome() for _ in trials.folds] for _ in models]
+    walks = list(_plan(trials, models, candidates))
+    team, done = Team(min(trials.threads, len(walks))), []
+
+    def walk(number: int) -> None:
+        path, walks[number] = walks[number], None  # type: ignore[call-overload]  # frees its kernel
+        memory = Path()
+        for k in path.candidates:
+            team.checkpoint()
+            if time.monotonic() >= trials.deadline and any(done):
+                return
+            outcome = outcomes[k][path.fold]
+            try:
+                outcome.figures = path.attempt(trials, models[k], memory, team)
+            except Exception as error:
+                if trials.raise_errors:
+                    raise
+                team.checkpoint()
+                outcome.error = error
+            done.append(all(each.figures for each in outcomes[k]))
+            if trials.report is not None:
+                trials.report(len(done) / len(models) / len(trials.folds))
+
+    with team, single_threaded_blas():
+        team.map(walk, range(len(walks)))
+    return outcomes
+
+
+@dataclass(frozen=True)
+class _Features:
+    """One fold as the final step sees it."""
+
+    steps: list[tuple[str, Any]]  # fitted preprocessing
+    X: Any
+    y: Any
+    weights: Floats  # 0 where a row is held out
+    parts: dict[str, tuple[Indices, Any]]  # "test" and maybe "train": rows of X, and X[rows]
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """Candidates that differ in C alone, in rising order, on one fold."""
+
+    candidates: list[int]
+    fold: int
+    features: Callable[[], _Features] | None = None  # None for an estimator that is not ours
+    workspace: Workspace | None = None
+
+    def attempt(self, trials: Trials, model: Any, memory: Path, team: Team) -> dict[str, float]:
+        if self.features is None or self.workspace is None:
+            return _plain_attempt(trials, model, self.fold)
+        started, data, svm = time.perf_counter(), self.features(), clone(final_step(model))
+        svm.n_jobs, svm.verbose = max(1, trials.threads // team.size), False
+        if isinstance(svm, KernelMachine):
+            svm.cache_size = svm._cache_bytes() / team.size / 2**20
+        if trials.deadline < np.inf:
+            svm.max_time = min(svm.max_time or np.inf, max(trials.deadline - time.monotonic(), 1.0))
+        svm._fit_after(Inheritance(self.workspace, memory, team), data.X, data.y, data.weights)
+        figures, started = {"fit_time": time.perf_counter() - started}, time.perf_counter()
+        for part, (rows, X) in data.parts.items():
+            original = trials.folds[self.fold][part == "test"]
+            y = None if trials.y is None else _safe_indexing(trials.y, original)
+            svm._foresee(X, rows, self.workspace)
+            for name, scorer in trials.scorers.items():
+                arguments = svm, X, y
+                if isinstance(model, Pipeline) and not hasattr(scorer, "set_score_request"):
+                    # A user's own function may look at the whole pipeline and the raw rows.
+                    whole = type(model)([*data.steps, (model.steps[-1][0], svm)])
+                    arguments = whole, _safe_indexing(trials.X, original), y
+                figures[f"{part}_{name}"] = scorer(
+                    *arguments, **_weighing(trials, scorer, original)
+                )
+            figures.setdefault("score_time", time.perf_counter() - started)
+        return figures
+
+
+def _plan(
+    trials: Trials, models: Sequence[Any], candidates: Sequence[Mapping[str, Any]]
+) -> Iterator[_Walk]:
+    """Walks that share something follow each other, so that it is soon freed."""
+    families: dict[Any, dict[Any, list[int]]] = {}  # by preprocessing, then by all but C
+    for k, (model, params) in enumerate(zip(models, candidates, strict=True)):
+        if not _is_ours(model, trials):
+            yield from (_Walk([k], fold) for fold in range(len(trials.folds)))
+            continue
+        early, late = [], []
+        for name, value in sorted(params.items()):
+            own = name.removeprefix(prefix(model))
+            if own != "C":
+                final = (
+                    own != name or not isinstance(model, Pipeline) or f"{name}__" == prefix(model)
+                )
+                (late if final else early).append(
+                    (name, value if np.isscalar(value) else id(value))
+                )
+        families.setdefault(tuple(early), {}).setdefault(tuple(late), []).append(k)
+    folds = range(len(trials.folds))
+    for family in families.values():
+        paths = [sorted(ks, key=lambda k: _price(models[k])) for ks in family.values()]
+        first = models[paths[0][0]]
+        features = [
+            _once(lambda fold=fold, model=first: _prepare(trials, model, fold)) for fold in folds
+        ]  # type: ignore[misc]
+        if early_steps(first):
+            for fold in folds:
+                yield from (
+                    _Walk(path, fold, features[fold], Workspace(len(path))) for path in paths
+                )
+            continue
+        for path in paths:
+            common = Workspace(len(path) * len(folds), trials.threads)
+            fixed = (
+                getattr(final_step(models[path[0]]), "gamma", 0) != "scale"
+            )  # that varies by fold
+            for fold in folds:
+                yield _Walk(path, fold, features[fold], common if fixed else Workspace(len(path)))
+
+
+def _prepare(trials: Trials, model: Any, fold: int) -> _Features:
+    train, test = trials.folds[fold]
+    X, y, n = trials.X, trials.y, count_rows(trials.X)
+    given = np.asarray(trials.fit_params.get(f"{prefix(model)}sample_weight", 1.0), np.float64)
+    weights, steps = np.broadcast_to(given, n), []
+    if early_steps(model):
+        labels = None if y is None else np.asarray(_safe_indexing(y, train))
+        steps, X, y = preprocess(model, _safe_indexing(X, train), labels)
+        held = transform(steps, _safe_indexing(trials.X, test))
+        weights = weights[train] if trials.fit_params else np.ones(count_rows(X))
+        size, extra = count_rows(X), count_rows(held)
+        X = sp.vstack([X, held], format="csr") if sp.issparse(X) else np.concatenate([X, held])
+        # The held-out rows' labels are not needed, so they are not even there.
+        y = None if y is None else np.concatenate([y, y[:1].repeat(extra)])
+        weights, train, test = (
+            np.append(weights, np.zeros(extra)),
+            np.arange(size),
+            size + np.arange(extra),
+        )
+    else:
+        weights = weights * np.bincount(train, minlength=n)
+    parts = {"test": test, "train": train} if trials.score_training else {"test": test}
+    return _Features(
+        steps,
+        X,
+        y,
+        weights,
+        {part: (rows, _safe_indexing(X, rows)) for part, rows in parts.items()},
+    )
+
+
+def _plain_attempt(trials: Trials, model: Any, fold: int) -> dict[str, float]:
+    train, test = trials.folds[fold]
+    result = cross_validate(
+        *(model, trials.X, trials.y),
+        **{"cv": [(train, test)], "params": trials.fit_params, "scoring": lambda *_: 0.0},
+        **{"return_estimator": True, "error_score": "raise"},
+    )
+    figures, started = {"fit_time": result["fit_time"][0]}, time.perf_counter()
+    for part, rows in {"test": test, **({"train": train} if trials.score_training else {})}.items():
+        X, y = (
+            _safe_indexing(trials.X, rows),
+            None if trials.y is None else _safe_indexing(trials.y, rows),
+        )
+        X = _safe_indexing(X, train, axis=1) if get_tags(model).input_tags.pairwise else X
+        for name, scorer in trials.scorers.items():
+            figures[f"{part}_{name}"] = scorer(
+                result["estimator"][0], X, y, **_weighing(trials, scorer, rows)
+            )
+        figures.setdefault("score_time", time.perf_counter() - started)
+    return figures
+
+
+def _weighing(trials: Trials, scorer: Any, rows: Indices) -> dict[str, Any]:
+    """As in `GridSearchCV`, a plain `sample_weight` also weighs scikit-learn's own scorers."""
+    if "sample_weight" in trials.fit_params and hasattr(scorer, "set_score_request"):
+        return {"sample_weight": np.asarray(trials.fit_params["sample_weight"])[rows]}
+    return {}
+
+
+def _is_ours(model: Any, trials: Trials) -> bool:
+    """Whether a row of weight 0 is a held-out row, and nothing else is asked of the fit."""
+    svm = final_step(model)
+    kernel = getattr(svm, "kernel", "linear")
+    if not isinstance(svm, SupportVectorMachine) or callable(kernel) or kernel == "precomputed":
+        return False
+    if any(resamples(step) for _, step in early_steps(model)):
+        return not (trials.fit_params or trials.score_training)
+    return set(trials.fit_params) <= {f"{prefix(model)}sample_weight"}
+
+
+def _price(model: Any) -> float:
+    C = getattr(final_step(model), "C", 0.0)
+    return C if isinstance(C, int | float | np.number) else 0.0  # the fit will name a bad one
+
+
+def _once(make: Callable[[], _Features]) -> Callable[[], _Features]:
+    lock, remembered = threading.Lock(), cache(make)
+
+    def get() -> _Features:
+        with lock:
+            return remembered()
+
+    return get

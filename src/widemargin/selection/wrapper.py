@@ -1,0 +1,72 @@
+"""What estimators that wrap another one share."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from widemargin.estimators.base import Estimator
+from widemargin.selection.pipelines import early_steps, final_step, transform
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def delegated(method: Method) -> Method:
+    """The wrapper has this method only if the estimator inside has it."""
+    return cast(Method, available_if(lambda self: hasattr(self._inside, method.__name__))(method))
+
+
+class Wrapper(MetaEstimatorMixin, Estimator):
+    """Subclasses have an `estimator`, and provide its fitted form as `_fitted`."""
+
+    @delegated
+    def decision_function(self, X: Any) -> Any:
+        """As the estimator inside."""
+        return self._fitted.decision_function(X)
+
+    @available_if(lambda self: hasattr(final_step(self._inside), "raw_decision_function"))
+    def raw_decision_function(self, X: Any) -> Any:
+        """As the estimator inside."""
+        return final_step(self._fitted).raw_decision_function(
+            transform(early_steps(self._fitted), X)
+        )
+
+    @delegated
+    def predict_proba(self, X: Any) -> Any:
+        """As the estimator inside."""
+        return self._fitted.predict_proba(X)
+
+    @delegated
+    def predict_log_proba(self, X: Any) -> Any:
+        """As the estimator inside."""
+        return self._fitted.predict_log_proba(X)
+
+    @delegated
+    def score_samples(self, X: Any) -> Any:
+        """As the estimator inside."""
+        return self._fitted.score_samples(X)
+
+    @property
+    def classes_(self) -> Any:
+        """Of the estimator inside."""
+        return self._fitted.classes_
+
+    @property
+    def n_features_in_(self) -> Any:
+        """Of the estimator inside."""
+        return self._fitted.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """Of the estimator inside."""
+        return self._fitted.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        return copy.deepcopy(get_tags(self.estimator))
+
+    @property
+    def _inside(self) -> Any:
+        return getattr(self, "_fitted", self.estimator)

@@ -1,0 +1,140 @@
+"""Carry what one fit has learnt into the next fits on the same rows."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.threads import Team
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.control import Control
+from widemargin.solvers.linear.evidence import restore_balance
+from widemargin.solvers.problem import DUST, DualProblem, Solution
+
+Solver: TypeAlias = Callable[[Any, Control], Solution]
+
+WORTH_STORING = 2.5  # cycles for a kernel value above which many fits had better read it
+STORED_ROWS = 4000  # for one fit; with the root of their number, this bounds a stored matrix
+SPARE_ROWS = 2  # a refit sees this many rows beyond the margin for each support vector
+
+
+class Workspace:
+    """The solver, with its working copy and kernel, for fits that differ in weights or C alone."""
+
+    def __init__(self, fits: int = 1, threads: int = 1) -> None:
+        self._fits, self._threads, self._lock = fits, threads, threading.Lock()
+        self._solver: Solver | None = None
+        self.matrix: KernelMatrix | None = None
+
+    def solver(self, make: Callable[[], Solver]) -> Solver:
+        """The first to ask makes it."""
+        with self._lock:
+            self._solver = self._solver or make()
+            return self._solver
+
+    def share(self, matrix: KernelMatrix, room: int, groups: Indices | None) -> KernelMatrix:
+        """The matrix, computed in full if it is small and will be read often.
+
+        Rows of one of the `groups` are read together, so they are stored together.
+        """
+        n = len(matrix.rounding)
+        small = n * n <= min(STORED_ROWS**2 * self._fits, room / matrix.dtype.itemsize)
+        if self._fits >= 4 and small and matrix.work > WORTH_STORING:
+            order = np.arange(n) if groups is None else groups.argsort(kind="stable")
+            with Team(self._threads) as team:
+                matrix = matrix.stored(order, team)
+        self.matrix = matrix
+        return matrix
+
+
+class Memory:
+    """Remembers something of each binary problem's solution. This base class forgets it."""
+
+    def solve(self, key: int, solver: Solver, problem: Any, control: Control) -> Solution:
+        """`key` is the same for a problem of the same classes in the next fit."""
+        return solver(problem, control)
+
+
+class Path(Memory):
+    """For fits on the same rows as C rises."""
+
+    def __init__(self) -> None:
+        self._last: dict[int, tuple[Solution, float]] = {}
+
+    def solve(self, key: int, solver: Solver, problem: Any, control: Control) -> Solution:
+        """Start from the last solution, or return it if C no longer matters."""
+        if not _starts_at_zero(problem):
+            return solver(problem, control)
+        last, price = self._last.get(key, (None, 1.0))
+        if last is not None and last.converged and len(last.ids):
+            beta, ratio = _spread(last, problem), problem.cost[0] / price
+            bounded = np.abs(beta) * ratio >= problem.cost * (1 - DUST)
+            if not (problem.ridge or bounded.any()):
+                return last
+            # Variables at their bound will follow it; free ones go to the best multiple.
+            curvature = last.squared_norm + problem.ridge * beta @ (beta / problem.cost)
+            if problem.ridge or 2 * bounded.sum() < len(last.ids):
+                ratio = min(max(-(problem.linear @ beta) / (curvature + 1e-100), 1.0), ratio)
+            problem = _started(problem, ratio * beta)
+        solution = solver(problem, control)
+        self._last[key] = replace(solution, scores=None), problem.cost[0]
+        return solution
+
+
+class Refits(Memory):
+    """For a fit on all rows, and then fits that leave some out.
+
+    Rows far beyond the first fit's margin would stay beyond it, so the others skip them.
+    """
+
+    def __init__(self) -> None:
+        self._first: dict[int, tuple[Solution, Indices]] = {}
+
+    def solve(self, key: int, solver: Solver, problem: Any, control: Control) -> Solution:
+        """Of a classification problem."""
+        if not _starts_at_zero(problem):
+            return solver(problem, control)
+        if key not in self._first:
+            solution = solver(problem, control)
+            assert solution.scores is not None
+            margins = -problem.linear * solution.scores
+            count = (1 + SPARE_ROWS) * max(len(solution.ids), np.count_nonzero(margins < 1)) + 50
+            near = problem.ids[margins.argpartition(min(count, len(margins) - 1))[:count]]
+            self._first[key] = replace(solution, scores=None), near
+            return solution
+        first, near = self._first[key]
+        members = np.flatnonzero(np.isin(problem.ids, near, kind="table"))
+        part = problem.restrict(members, problem.start[members])
+        if abs(part.linear.sum()) == len(members):  # one class is left
+            return solver(problem, control)
+        return solver(_started(part, _spread(first, part)), control)
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What a fit is handed by the search that it is part of."""
+
+    workspace: Workspace = field(default_factory=Workspace)
+    memory: Memory = field(default_factory=Memory)
+    team: Team = field(default_factory=lambda: Team(1))  # the fit is cancelled with it
+
+
+def _starts_at_zero(problem: Any) -> bool:
+    """Whether it is a problem in C: those in ν are tied to their start."""
+    return isinstance(problem, DualProblem) and not problem.start.any()
+
+
+def _spread(solution: Solution, problem: DualProblem) -> Floats:
+    """A solution's β on another problem's variables."""
+    by_row = np.bincount(solution.ids, solution.beta, problem.ids.max() + 1)
+    beta: Floats = by_row[problem.ids].clip(problem.lower, problem.upper)
+    return beta
+
+
+def _started(problem: DualProblem, beta: Floats) -> DualProblem:
+    beta = (beta * (1 + 1e-14)).clip(problem.lower, problem.upper)  # lands on bounds exactly
+    restore_balance(problem, beta)
+    return problem._replace(start=beta)
