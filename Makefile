@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark
 
 demo: .venv/installed
-	$(BIN)/widemargin demo
+	$(BIN)/widemargin demo --report report.html
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2
@@ -18,7 +18,7 @@ lint: .venv/installed
 # make benchmark DATA=FOLDER rewrites the tables in docs/. The two variables slow BLAS down.
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	for script in speed exactness; do \
+	for script in speed choosing exactness; do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 			$(BIN)/python -m benchmarks.$$script --data $(DATA) --write docs || exit 1; \
 	done

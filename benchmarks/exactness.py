@@ -1,4 +1,4 @@
-"""Check optima on real data: python -m benchmarks.exactness --data FOLDER [kernel] [linear]"""
+"""Check optima on real data: python -m benchmarks.exactness --data FOLDER [SUITE ...]"""
 
 import itertools
 import sys
@@ -11,7 +11,7 @@ import sklearn.svm
 from benchmarks.audit import audit
 from benchmarks.datasets import DENSE, SPARSE, load
 from benchmarks.objectives import dual_objective, primal_objective
-from benchmarks.tables import arguments, publish
+from benchmarks.tables import run_suites
 from widemargin import SVC, LinearSVC
 
 KERNEL_ROWS = 20_000
@@ -63,8 +63,5 @@ def linear(folder: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    checks = {"kernel": kernel, "linear": linear}
-    given = arguments(__doc__, checks)
-    for check in given.suites:
-        publish(f"exact-{check}", checks[check](given.data), given.write)
+    run_suites(__doc__, {"exact-kernel": kernel, "exact-linear": linear})
     sys.exit("\n".join(["Failed:", *failures]) if failures else 0)

@@ -6,6 +6,7 @@ import re
 import statistics
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +49,15 @@ def measure(
     finally:
         child.kill()
         child.join()
+
+
+def timed(function: Callable, *arguments, runs: int = 3) -> tuple[float, object]:
+    """In this process: the median seconds of a call, and its last result."""
+    times = []
+    while len(times) < runs and not (times and times[0] > ONE_RUN_ABOVE):
+        start, result = time.perf_counter(), function(*arguments)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
 
 
 def _run(sender, contender: Contender, case: Case, split: Split, once: bool, options: dict) -> None:

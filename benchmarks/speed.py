@@ -3,13 +3,14 @@
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.cases import SUITES, Case
 from benchmarks.contenders import Contender, ours, peers
 from benchmarks.datasets import Split
 from benchmarks.measure import Result, measure
-from benchmarks.tables import arguments, publish
+from benchmarks.tables import run_suites
 
 SAME_QUALITY = 0.005
 SAME_OBJECTIVE = 1e-4
@@ -78,6 +79,4 @@ def table(suite: str, folder: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, SUITES)
-    for name in given.suites:
-        publish(name, table(name, given.data), given.write)
+    run_suites(__doc__, {name: partial(table, name) for name in SUITES})

@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from threadpoolctl import threadpool_info
@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_info
 CORES = len(os.sched_getaffinity(0))
 
 
-def arguments(description: str, suites: Collection[str]) -> argparse.Namespace:
+def run_suites(description: str, suites: Mapping[str, Callable[[Path], Iterable[str]]]) -> None:
+    """Each suite takes the folder of data, and yields the lines of its table."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "suites", nargs="*", default=list(suites), help=f"any of {', '.join(suites)}"
@@ -23,10 +24,11 @@ def arguments(description: str, suites: Collection[str]) -> argparse.Namespace:
     given = parser.parse_args()
     kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
     print(f"{CORES} cores; BLAS kernels: {', '.join(map(str, kernels))}")
-    return given
+    for name in given.suites:
+        _publish(name, suites[name](given.data), given.write)
 
 
-def publish(name: str, lines: Iterable[str], folder: Path | None) -> None:
+def _publish(name: str, lines: Iterable[str], folder: Path | None) -> None:
     """Print the lines as they come, then put them between <!-- name --> and <!-- end -->."""
     print(f"\n{name}\n", flush=True)
     table = ""

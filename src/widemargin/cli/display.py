@@ -1,42 +1,51 @@
 """What the commands print."""
 
+import json
 import sys
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from widemargin.data.examples import Examples
-from widemargin.data.names import listing
-from widemargin.workflow.train import Training
+if TYPE_CHECKING:
+    from widemargin.workflow.summary import Listing
+
+
+def show_note(note: str) -> None:
+    """On standard error, which keeps it out of piped results."""
+    print(f"Note: {inert(note)}", file=sys.stderr)
 
 
 def show_notes(notes: Iterable[str]) -> None:
-    """On standard error, which keeps them out of piped results."""
+    """As `show_note`."""
     for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+        show_note(note)
 
 
-def show_examples(examples: Examples) -> None:
-    """What was read."""
-    show_notes(examples.notes)
-    rows, features = examples.X.shape
-    classes = examples.schema.spellings or []
-    _line(
-        "Data", f"{rows:,} rows, {features:,} features, {len(classes)} classes: {listing(classes)}"
-    )
+def show_facts(facts: Mapping[str, str]) -> None:
+    """A line for each."""
+    for title, text in facts.items():
+        print(f"{title:<12} {inert(text)}", flush=True)
 
 
-def show_training(result: Training, path: Path) -> None:
-    """The model, its proof and its quality."""
-    svm = result.model[-1]
-    _line("Model", f"{svm!r}, {len(svm.support_):,} support vectors")
-    _line("Validation", f"accuracy {result.accuracy:.4f} on {result.held_out:,} held-out rows")
-    state = "converged" if svm.converged_ else "NOT converged"
-    _line(
-        "Certificate", f"{state}, objective {svm.objective_:.7g}, duality gap {svm.dual_gap_:.2g}"
-    )
-    _line("Time", f"{result.seconds:.2f} s")
-    _line("Saved", str(path))
+def show_listings(listings: Sequence["Listing"], verdict: str = "") -> None:
+    """Tables in aligned columns."""
+    for listing in listings:
+        rows = [[inert(cell) for cell in row] for row in (listing.header, *listing.rows)]
+        rows[0][0] = listing.title
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        print()
+        for row in rows:
+            print("   ".join(map(str.ljust, row, widths)).rstrip())
+        if listing.remark:
+            print(inert(listing.remark))
+    if verdict:
+        print(f"\n{inert(verdict)}")
 
 
-def _line(title: str, text: str) -> None:
-    print(f"{title:<12} {text}", flush=True)
+def show_json(value: Any) -> None:
+    """The whole of standard output."""
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def inert(text: str) -> str:
+    """Without the characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

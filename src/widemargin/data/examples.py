@@ -13,6 +13,7 @@ from widemargin.data.files import Records
 from widemargin.data.labels import Labels
 from widemargin.data.libsvm import SparseTable
 from widemargin.data.names import NameIndex, listing, name_key
+from widemargin.data.scaling import scaling_steps
 from widemargin.data.schema import Schema
 from widemargin.data.table import Table
 
@@ -29,6 +30,11 @@ class Examples:
     schema: Schema
     notes: list[str]
 
+    @property
+    def steps(self) -> list[tuple[str, Any]]:
+        """The unfitted preprocessing that suits them."""
+        return scaling_steps(self.X)
+
 
 def take_examples(
     records: Records, target: str | None, drop: Sequence[str] = (), *, exact_labels: bool = False
@@ -43,8 +49,8 @@ def take_examples(
     else:
         if target is None:
             raise ValueError(f"Name its column of labels with --target: {listing(records.names)}.")
-        place = _place(records, target)
-        X, schema = _table_features(records, place, {_place(records, name) for name in drop}, notes)
+        place = records.place(target)
+        X, schema = _table_features(records, place, {records.place(name) for name in drop}, notes)
         cells = records.columns[place]
     labels = Labels.of(cells, exact=exact_labels)
     if len(labels.spellings) < 2:
@@ -55,19 +61,6 @@ def take_examples(
     labelled = labels.codes >= 0
     X = X if labelled.all() else X[labelled]
     return Examples(X, labels.values[labels.codes[labelled]], schema, notes + labels.notes)
-
-
-def _place(table: Table, name: str) -> int:
-    if (place := NameIndex(table.names).find(name)) is not None:
-        return place
-    if name.isdecimal() and 1 <= int(name) <= len(table.columns):
-        return int(name) - 1
-    if table.header:
-        raise ValueError(f"It has no column {name!r}, only {listing(table.header)}.")
-    raise ValueError(
-        f"It has no header, so give a column's position from 1 to {len(table.columns)} in place "
-        f"of {name!r}. If its first row does hold names, give --header."
-    )
 
 
 def _sparse_schema(records: SparseTable) -> Schema:

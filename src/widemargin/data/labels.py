@@ -14,6 +14,7 @@ from widemargin.data.names import fold, listing
 from widemargin.data.numbers import MISSING
 
 MOST_CLASSES = 2000
+_AFFIRMING = ("1", "yes", "y", "true", "positive", "pos")
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0*)?")
 
 
@@ -69,18 +70,37 @@ def label_key(label: str) -> str:
 def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:
     """The cells as a model's classes, which come first. Any others follow them."""
     labels = Labels.of(cells, exact=len(set(map(label_key, spellings))) < len(spellings))
-    known = {label_key(spelling): place for place, spelling in enumerate(spellings)}
-    known |= {spelling: place for place, spelling in enumerate(spellings)}
-    places = [known.get(each, known.get(label_key(each))) for each in labels.spellings]
-    new = [each for each, place in zip(labels.spellings, places, strict=True) if place is None]
-    if len(new) == len(places):
+    written = respell(labels.spellings, spellings)
+    known = {spelling: place for place, spelling in enumerate(spellings)}
+    new = [each for each in written if each not in known]
+    if len(new) == len(written):
         raise ValueError(
             f"None of its labels ({listing(new)}) is a class of the model ({listing(spellings)})."
         )
-    following = iter(range(len(spellings), len(spellings) + len(new)))
-    codes = np.array([next(following) if place is None else place for place in places] + [-1])
+    codes = np.array([known.setdefault(each, len(known)) for each in written] + [-1])
     notes = [f"The model has no class {listing(new)}; those rows count as mistakes."] * bool(new)
     return Labels([*spellings, *new], codes[labels.codes], labels.notes + notes)
+
+
+def respell(labels: Sequence[str], spellings: Sequence[str]) -> list[str]:
+    """Each label as the class that it names, or as it is if it names none."""
+    known = {label_key(each): each for each in spellings} | {each: each for each in spellings}
+    return [known.get(label, known.get(label_key(label), label)) for label in labels]
+
+
+def find_label(label: str, spellings: Sequence[str]) -> int:
+    """The place of the class that `--positive` names."""
+    (spelling,) = respell([label], spellings)
+    if len(spellings) != 2 or spelling not in spellings:
+        raise ValueError(f"--positive names one of two classes, but they are {listing(spellings)}.")
+    return spellings.index(spelling)
+
+
+def usual_positive(spellings: Sequence[str], sizes: Indices) -> int:
+    """Of two classes, the one that people mean to find."""
+    affirming = [label_key(each) in _AFFIRMING for each in spellings]
+    numbered = {label_key(each) for each in spellings} == {"1", "2"}
+    return affirming.index(True) if any(affirming) and not numbered else int(sizes[1] <= sizes[0])
 
 
 def _distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:

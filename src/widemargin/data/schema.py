@@ -33,6 +33,8 @@ class Schema(TransformerMixin, BaseEstimator):
         Its place among all of a table's columns.
     spellings : list of str, optional
         Each class as the file writes it, in the order of `classes_`.
+    positive : int
+        Of two classes, the place of the one to find.
     first_index : int, optional
         Of a LIBSVM file: the index of its first column.
     sparse : bool
@@ -47,12 +49,13 @@ class Schema(TransformerMixin, BaseEstimator):
         target: str | None = None,
         target_place: int | None = None,
         spellings: list[str] | None = None,
+        positive: int = 1,
         first_index: int | None = None,
         sparse: bool = False,
     ) -> None:
         self.features, self.width, self.names = features, width, names
         self.target, self.target_place, self.spellings = target, target_place, spellings
-        self.first_index, self.sparse = first_index, sparse
+        self.positive, self.first_index, self.sparse = positive, first_index, sparse
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -96,18 +99,19 @@ class Schema(TransformerMixin, BaseEstimator):
         """What a header is likely to hold."""
         return [*(self.names or []), *([self.target] if self.target else [])]
 
-    def label_cells(self, records: Records) -> pa.ChunkedArray:
+    def label_cells(self, records: Records, target: str | None = None) -> pa.ChunkedArray:
         """The file's own labels."""
         if isinstance(records, SparseTable):
             return records.labels
-        if records.header and self.target:
+        if target is not None:
+            place: int | None = records.place(target)
+        elif records.header and self.target:
             place = NameIndex(records.header).find(self.target)
         else:
             place = self.target_place if len(records.columns) > self.width else None
         if place is None:
-            raise ValueError(
-                f"It has no column of labels{f' named {self.target!r}' if self.target else ''}."
-            )
+            named = f" named {self.target!r}" if self.target else ""
+            raise ValueError(f"It has no column of labels{named}. Name it with --target.")
         return records.columns[place]
 
     def _places(self, header: Sequence[str] | None, width: int) -> Indices:
@@ -116,7 +120,8 @@ class Schema(TransformerMixin, BaseEstimator):
             places = [index.find(name) for name in wanted]
             if lacking := [name for name, at in zip(wanted, places, strict=True) if at is None]:
                 raise ValueError(
-                    f"The model needs the column {listing(lacking)}, but there is only {listing(header)}."
+                    f"The model needs the column {listing(lacking)}, "
+                    f"but there is only {listing(header)}."
                 )
             return np.array(places)
         if width == self.width:

@@ -14,6 +14,7 @@ from pyarrow import csv
 from widemargin.compute.arrays import Floats
 from widemargin.data.dialect import Dialect
 from widemargin.data.layout import Layout, infer_decimal, infer_layout, is_filler
+from widemargin.data.names import NameIndex, listing
 from widemargin.data.numbers import parse_numbers
 
 MOST_COLUMNS = 200_000
@@ -37,6 +38,19 @@ class Table:
     def names(self) -> list[str]:
         """Without a header, the columns are numbered from 1."""
         return self.header or [str(place + 1) for place in range(len(self.columns))]
+
+    def place(self, name: str) -> int:
+        """Of a column, by its name or its position from 1."""
+        if (place := NameIndex(self.names).find(name)) is not None:
+            return place
+        if name.isdecimal() and 1 <= int(name) <= len(self.columns):
+            return int(name) - 1
+        if self.header:
+            raise ValueError(f"It has no column {name!r}, only {listing(self.header)}.")
+        raise ValueError(
+            f"It has no header, so give a column's position from 1 to {len(self.columns)} in place "
+            f"of {name!r}. If its first row does hold names, give --header."
+        )
 
     def numbers(self, places: Sequence[int]) -> Floats:
         """These columns, with NaN for a missing value."""

@@ -1,7 +1,7 @@
 """Scores into probabilities.
 
 Each binary problem gets a rising curve from its score to log odds: a line (Platt, 1999) or
-an isotonic fit. Pairs are coupled as in Price, Knerr, Personnaz and Dreyfus (1994). With
+an isotonic fit. Pairs are coupled by the second method of Wu, Lin and Weng (2004). With
 many classes, one temperature then corrects the confidence of the whole.
 """
 
@@ -10,13 +10,15 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import logit
+from scipy.special import log_expit, log_softmax, logit
 
-from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled
+from widemargin.compute.arrays import Flags, Floats, Indices
+from widemargin.compute.jit import compiled, inline
 
 USUAL_SLOPE, PRIOR_STRENGTH = 2.0, 0.02  # decide a line where the rows do not
 LEAST_SLOPE = 1e-3  # scores that say nothing still keep their order
+DOUBT = 0.2  # the share that stays untempered, for data that is harder than the training rows
+SURE = 16.0  # the largest log odds of a pair
 NEVER = -700.0  # the log probability of a class without weight
 
 
@@ -52,43 +54,109 @@ class Calibration:
         for k, (positive, negative) in enumerate(sides.tolist()):
             others = members[negative] if negative >= 0 else np.flatnonzero(codes != positive)
             rows, count = np.concatenate([members[positive], others]), len(members[positive])
-            # Platt's targets: as if each side also had one row of either label.
-            targets = np.full(len(rows), 1 / (len(others) + 2))
-            targets[:count] = 1 - 1 / (count + 2)
-            own = scores[rows, k]
+            own = np.arange(len(rows)) < count
             if isotonic:
-                steps.append(_fit_steps(own, targets, weights[rows]))
-            lines[:, k] = (
-                _fit_line(own, targets, weights[rows]) if not isotonic else (LEAST_SLOPE, 0)
-            )
+                steps.append(_fit_steps(scores[rows, k], _targets(own), weights[rows]))
+                lines[0, k] = LEAST_SLOPE
+            else:
+                lines[:, k] = fit_line(scores[rows, k], own, weights[rows])
         calibration = cls(sides, totals, lines, steps)
         if len(totals) == 2:
             return calibration
         live = totals > 0
-        logs = np.ascontiguousarray(calibration.decisions(scores)[:, live])
-        return replace(
-            calibration, sharpness=_fit_sharpness(logs, (live.cumsum() - 1)[codes], weights)
-        )
+        logs = calibration._coupled(calibration._odds(scores))
+        sharpness = _fit_sharpness(logs, (live.cumsum() - 1)[codes], weights)
+        return replace(calibration, sharpness=sharpness)
 
     def decisions(self, scores: Floats) -> Floats:
         """With two classes, the second's log odds; else each class's log probability."""
+        odds = self._odds(scores)
+        if len(self.weighted) == 2:
+            return odds[:, 0]
+        logs, result = self._coupled(odds), np.full((len(odds), len(self.weighted)), NEVER)
+        tempered = log_softmax(self.sharpness * logs, axis=1)
+        result[:, self.weighted > 0] = np.logaddexp(
+            tempered + np.log1p(-DOUBT), logs + np.log(DOUBT)
+        )
+        return result
+
+    def _odds(self, scores: Floats) -> Floats:
         odds: Floats = scores * self.lines[0] + self.lines[1]
         for k, (knots, values) in enumerate(self.steps):
             odds[:, k] += np.interp(scores[:, k], knots, values)
-        if len(self.weighted) == 2:
-            return odds[:, 0]
-        live, (first, second) = self.weighted > 0, self.sides.T
-        if second[0] < 0:
-            logs = -np.logaddexp(0, -odds)
-        else:  # 1/p_i = 1 + Σ_j p_j/p_i
-            against = np.zeros((len(odds), len(live), len(live)))
-            against[:, first, second] = ratios = np.exp(-odds.clip(NEVER / 2, -NEVER / 2))
-            against[:, second, first] = 1 / ratios
-            logs = -np.log1p(against @ live)
-        logs = np.where(live, self.sharpness * logs, -np.inf)
-        logs -= logs.max(axis=1, keepdims=True)
-        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
-        return np.maximum(logs, NEVER)
+        return odds
+
+    def _coupled(self, odds: Floats) -> Floats:
+        """The log probabilities of the classes that have weight."""
+        live = self.weighted > 0
+        if self.sides[0, 1] < 0:
+            return np.asarray(log_softmax(log_expit(odds[:, live]), axis=1))
+        count, ratios = int(live.sum()), odds[:, live[self.sides].all(axis=1)].clip(-SURE, SURE)
+        if ratios.shape[1] != count * (count - 1) // 2:  # the compiled loop checks no bounds
+            raise ValueError("The model's calibration does not match its classes.")
+        chances = np.empty((len(odds), count))
+        _couple(np.ascontiguousarray(np.exp(-ratios)), np.empty((count + 1, count)), chances)
+        return np.log(chances)
+
+
+@compiled
+def _couple(against: Floats, room: Floats, chances: Floats) -> None:
+    """Minimise Σ (r_ji p_i − r_ij p_j)² over probabilities p, one at a time. None can reach 0.
+
+    `against` has each pair's odds r_ji / r_ij, where r_ij is the chance that i beats j.
+    """
+    count = chances.shape[1]
+    links, diagonal = room[:count], room[count]
+    for row in range(len(against)):
+        p, pair = chances[row], 0
+        p[:], diagonal[:] = 1.0, 0.0
+        for i in range(count):
+            links[i, i] = 0.0
+            for j in range(i + 1, count):
+                odds = against[row, pair]
+                wins, inverse = 1 / (1 + odds), 1 / odds
+                losses = odds * wins
+                links[i, j] = links[j, i] = wins * losses
+                diagonal[i] += losses * losses
+                diagonal[j] += wins * wins
+                p[i] += odds
+                p[j] += inverse
+                pair += 1
+        for i in range(count):  # the start of Price, Knerr, Personnaz and Dreyfus (1994)
+            p[i] = 1 / p[i]
+        for _ in range(200):
+            total = level = change = 0.0
+            for i in range(count):
+                total += p[i]
+                level += p[i] * (diagonal[i] * p[i] - _dot(links[i], p))
+            level = max(level, 0.0) / total
+            for i in range(count):
+                better = (level + _dot(links[i], p)) / diagonal[i]
+                change, total = max(change, abs(better / p[i] - 1)), total + better - p[i]
+                p[i] = better
+            for i in range(count):
+                p[i] /= total
+            if change < 1e-6:
+                break
+
+
+@inline
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+def fit_line(scores: Floats, own: Flags, weights: Floats) -> tuple[float, float]:
+    """The slope and offset of the log odds that a row is one of `own`."""
+    return _fit_line(np.ascontiguousarray(scores, np.float64), _targets(own), weights)
+
+
+def _targets(own: Flags) -> Floats:
+    """Platt's: as if each side also had one row of either label."""
+    count = np.count_nonzero(own)
+    return np.where(own, 1 - 1 / (count + 2), 1 / (len(own) - count + 2))
 
 
 def _fit_steps(scores: Floats, targets: Floats, weights: Floats) -> Floats:

@@ -157,16 +157,15 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         codes, refit = self.classes_.searchsorted(y), copy.copy(self)
         if hasattr(self, "gamma_"):
             refit.gamma = self.gamma_
-        refit.class_weight = dict(zip(self.classes_.tolist(), self.class_weight_, strict=True))
+        refit.class_weight, taught = None, weights * self.class_weight_[codes]
 
         def score(kept: Floats, rows: Indices) -> Floats:
             refit._fit_margins(
-                X, y, refit._balanced_as(kept, weights, codes), replace(settings, report=None)
+                X, y, refit._balanced_as(kept, taught, codes), replace(settings, report=None)
             )
             return refit._scores_of_rows(X, rows)
 
         contests, isotonic = sides(len(self.classes_), self._paired), self.calibration == "isotonic"
-        taught = weights * (self.class_weight_[codes] > 0)
         wanted = math.inf if isotonic else ENOUGH_MISTAKES
         rows, scores = out_of_fold(codes, taught, score, refit._winners, wanted, settings.seed)
         totals = np.bincount(codes, taught, len(self.classes_))

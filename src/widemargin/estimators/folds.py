@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 
-FOLDS = 5
+FEW_ROWS = 1000  # get five folds; with more, two thirds of the rows make much the same model
 FIRST_FOLD = 2500  # rows, which are often enough
 ENOUGH_OF_A_CLASS = 25
 
@@ -29,9 +29,9 @@ def out_of_fold(
     rows = rows[codes[rows].argsort(kind="stable")]
     own_size = sizes[codes[rows]]
     rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[codes[rows]]
-    folds = rank * FOLDS // own_size
-    if wanted_mistakes < len(rows):  # a large first fold is taken in two parts
-        folds[rank < np.minimum(FIRST_FOLD / len(rows), 1 / FOLDS) * own_size] = -1
+    folds = rank * (5 if len(rows) < FEW_ROWS else 3) // own_size
+    if 6 * FIRST_FOLD < len(rows) > wanted_mistakes:  # a large first fold is taken in two parts
+        folds[rank < FIRST_FOLD / len(rows) * own_size] = -1
     needed = np.minimum(sizes, ENOUGH_OF_A_CLASS)
     held, scores, mistakes = [], [], 0
     for fold in np.unique(folds):

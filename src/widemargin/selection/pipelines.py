@@ -22,6 +22,15 @@ def early_steps(model: Any) -> list[tuple[str, Any]]:
     return [(name, step) for name, step in steps if step not in (None, "passthrough")]
 
 
+def unwrap(model: Any) -> tuple[list[tuple[str, Any]], Any]:
+    """The early steps and the innermost estimator, through any pipelines and our wrappers."""
+    inside = final_step(model) if isinstance(model, Pipeline) else getattr(model, "_inside", None)
+    if inside is None:
+        return [], model
+    steps, estimator = unwrap(inside)
+    return early_steps(model) + steps, estimator
+
+
 def resamples(step: Any) -> bool:
     """Whether it is one of imbalanced-learn's samplers, which only act in training."""
     return hasattr(step, "fit_resample")

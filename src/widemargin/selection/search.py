@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.compute.threads import thread_count
 from widemargin.estimators.base import progress_bar
 from widemargin.estimators.parameters import RULES, check_parameters
+from widemargin.selection.answers import Answers
 from widemargin.selection.pipelines import early_steps, final_step, prefix, preprocess
 from widemargin.selection.ranges import default_grid
 from widemargin.selection.trials import Outcome, Trials, run_trials
@@ -124,6 +125,9 @@ class SearchCV(Wrapper):
         """The best estimator's score, by the metric that chose it."""
         scorer = self._scorers()[self.refit if self._fitted and self.multimetric_ else "score"]
         return float(scorer(self._fitted, X, y, **params))
+
+    def _answers(self, X: Any) -> Answers:
+        return Answers.of(self._fitted, X)
 
     @property
     def scorer_(self) -> Any:

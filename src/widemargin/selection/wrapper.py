@@ -9,7 +9,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.base import Estimator
-from widemargin.selection.pipelines import early_steps, final_step, transform
+from widemargin.selection.pipelines import transform, unwrap
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -27,12 +27,11 @@ class Wrapper(MetaEstimatorMixin, Estimator):
         """As the estimator inside."""
         return self._fitted.decision_function(X)
 
-    @available_if(lambda self: hasattr(final_step(self._inside), "raw_decision_function"))
+    @available_if(lambda self: hasattr(unwrap(self)[1], "raw_decision_function"))
     def raw_decision_function(self, X: Any) -> Any:
         """As the estimator inside."""
-        return final_step(self._fitted).raw_decision_function(
-            transform(early_steps(self._fitted), X)
-        )
+        steps, svm = unwrap(self)
+        return svm.raw_decision_function(transform(steps, X))
 
     @delegated
     def predict_proba(self, X: Any) -> Any:

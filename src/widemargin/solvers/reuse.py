@@ -18,6 +18,7 @@ Solver: TypeAlias = Callable[[Any, Control], Solution]
 
 WORTH_STORING = 2.5  # cycles for a kernel value above which many fits had better read it
 STORED_ROWS = 4000  # for one fit; with the root of their number, this bounds a stored matrix
+WORTH_TRIMMING = 1000  # rows; a smaller problem is solved afresh in less time
 SPARE_ROWS = 2  # a refit sees this many rows beyond the margin for each support vector
 
 
@@ -95,7 +96,7 @@ class Refits(Memory):
 
     def solve(self, key: int, solver: Solver, problem: Any, control: Control) -> Solution:
         """Of a classification problem."""
-        if not _starts_at_zero(problem):
+        if not _starts_at_zero(problem) or len(problem.ids) < WORTH_TRIMMING:
             return solver(problem, control)
         if key not in self._first:
             solution = solver(problem, control)

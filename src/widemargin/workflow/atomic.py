@@ -16,7 +16,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with path.open("wb") as stream:
             yield stream
         return
-    check_output(path)
+    check_outputs([path])
     path = path.resolve()
     temporary = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
@@ -31,14 +31,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any long work, a path that cannot be written or that holds an input."""
-    folder = path.resolve().parent
-    if path.is_dir():
-        raise ValueError(f"Cannot write {path}: it is a folder.")
-    if path.exists() and not path.is_file():
-        return
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise ValueError(f"Cannot write {path}: there is no writable folder {folder}.")
-    if any(path.resolve() == other.resolve() for other in inputs):
-        raise ValueError(f"Cannot write {path}: this command also uses it for something else.")
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, a path that cannot be written or that has another use."""
+    taken = [path.resolve() for path in inputs]
+    for path in outputs:
+        if path is None or (path.exists() and not (path.is_file() or path.is_dir())):
+            continue
+        folder = path.resolve().parent
+        if path.is_dir():
+            raise ValueError(f"Cannot write {path}: it is a folder.")
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise ValueError(f"Cannot write {path}: there is no writable folder {folder}.")
+        if path.resolve() in taken:
+            raise ValueError(f"Cannot write {path}: this command also uses it for something else.")
+        taken.append(path.resolve())

@@ -1,7 +1,7 @@
 """Apply any saved model to a file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +13,7 @@ from widemargin.compute.arrays import Matrix
 from widemargin.data.dialect import Dialect
 from widemargin.data.files import Records, read_records
 from widemargin.data.schema import Schema
+from widemargin.selection.answers import Answers
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$)")
 
@@ -43,9 +44,9 @@ class Predictor:
         """The classes as the user writes them."""
         return self.schema.spellings or []
 
-    def read(self, path: Path, dialect: Dialect) -> Records:
-        """A file for this model."""
-        return read_records(path, dialect, self.schema.known_names)
+    def read(self, path: Path, dialect: Dialect, target: str | None = None) -> Records:
+        """A file for this model, whose labels may be in a column of another name."""
+        return read_records(path, dialect, self.schema.known_names + ([target] if target else []))
 
     def features(self, records: Records) -> Matrix:
         """What the estimator takes."""
@@ -56,25 +57,29 @@ class Predictor:
             X = step.transform(X)
         return X
 
+    def answers(self, records: Records) -> Answers:
+        """Of a classifier."""
+        answers = Answers.of(self.estimator, self.features(records))
+        return answers if self.schema.positive else replace(answers, positive=0)
+
     def predictions(self, records: Records) -> pd.DataFrame:
-        """A `prediction` for each row, and its decision values."""
-        X, estimator = self.features(records), self.estimator
-        if not hasattr(estimator, "classes_"):
-            table = pd.DataFrame({"prediction": estimator.predict(X)})
-            return (
-                table.assign(decision=estimator.decision_function(X))
-                if hasattr(estimator, "offset_")
-                else table
-            )
-        winners, scores = estimator.classify(X)
-        names = (
-            [f"decision_{spelling}" for spelling in self.spellings]
-            if scores.ndim > 1
-            else ["decision"]
-        )
-        table = pd.DataFrame(scores, columns=names)
-        table.insert(0, "prediction", pd.Categorical.from_codes(winners, self.spellings))
-        return table
+        """A `prediction` for each row, its decision values, and any probabilities."""
+        if not self.spellings:
+            X, estimator = self.features(records), self.estimator
+            columns = {"prediction": estimator.predict(X)}
+            if hasattr(estimator, "decision_function"):
+                columns["decision"] = estimator.decision_function(X)
+            return pd.DataFrame(columns)
+        answers = self.answers(records)
+        columns = {"prediction": pd.Categorical.from_codes(answers.winners, self.spellings)}
+        for name, values in (
+            ("decision", answers.decisions),
+            ("probability", answers.probabilities),
+        ):
+            if values is not None:
+                names = [f"{name}_{each}" for each in self.spellings] if values.ndim > 1 else [name]
+                columns |= zip(names, np.atleast_2d(values.T), strict=True)
+        return pd.DataFrame(columns)
 
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:

@@ -1,28 +1,75 @@
 """What a user can ask of training."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from cyclopts import Parameter
+
+Metric: TypeAlias = Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "average_precision"]
+Balance: TypeAlias = Literal[
+    "auto", "none", "weights", "oversample", "undersample", "proportions", "threshold"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """How to train.
+    """How to train. Whichever of the kernel, C and gamma are left out are searched.
 
     Parameters
     ----------
     kernel
-        The kernel.
+        By default, the better of linear and rbf.
     C
         The price of violating the margin; inf asks for a hard margin.
     gamma
         The kernel's coefficient, on the scaled features.
+    metric
+        What the search maximises; accuracy by default.
+    balance
+        How to treat unequal classes. auto moves the threshold for f1 and balanced_accuracy.
+    min_precision
+        Move the threshold to the most recall at this precision.
+    positive
+        Of two classes, the one to find. By default 1, yes or true, and otherwise the rarer.
+    probability
+        Calibrate the model, so that it also gives probabilities.
+    hold_out
+        The share of rows on which the model is judged: 0.2 by default. 0 skips that step.
+    time_limit
+        Seconds for the search and the fits.
     seed
-        Chooses the rows that are held out.
+        Chooses the held-out rows and the folds.
     """
 
-    kernel: Literal["linear", "rbf", "poly", "sigmoid"] = "rbf"
-    C: Annotated[float, Parameter(name=["-C", "--C"])] = 1.0
-    gamma: Literal["scale", "auto"] | float = "scale"
+    kernel: Literal["linear", "rbf", "poly", "sigmoid"] | None = None
+    C: Annotated[float | None, Parameter(name=["-C", "--C"])] = None
+    gamma: Literal["scale", "auto"] | float | None = None
+    metric: Metric = "accuracy"
+    balance: Balance = "auto"
+    min_precision: float | None = None
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    probability: Annotated[bool, Parameter(negative=())] = False
+    hold_out: float = 0.2
+    time_limit: float | None = None
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        """Refuse bad values before any work."""
+        for holds, message in (
+            (self.C is None or self.C > 0, "-C must be above 0"),
+            (not isinstance(self.gamma, float) or self.gamma > 0, "--gamma must be above 0"),
+            (self.kernel != "linear" or self.gamma is None, "The linear kernel has no --gamma"),
+            (0 <= self.hold_out <= 0.9, "--hold-out must be a share from 0 to 0.9"),
+            (self.time_limit is None or self.time_limit > 0, "--time-limit must be above 0"),
+            (0 <= self.seed < 2**32, "--seed must be from 0 to 4,294,967,295"),
+            (
+                self.min_precision is None or 0 < self.min_precision <= 1,
+                "--min-precision must be above 0 and at most 1",
+            ),
+            (
+                self.min_precision is None or self.balance in ("auto", "threshold"),
+                "--min-precision moves the threshold, so it takes no other --balance",
+            ),
+        ):
+            if not holds:
+                raise ValueError(f"{message}.")

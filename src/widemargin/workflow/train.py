@@ -1,20 +1,31 @@
-"""From labelled rows to a model, with an honest estimate of how good it is."""
+"""From labelled rows to a tuned model, with an honest estimate of how good it is."""
 
+import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
-from widemargin.compute.arrays import Flags
+from widemargin.compute.arrays import Indices, Matrix
 from widemargin.data.examples import Examples
-from widemargin.data.scaling import scaling_steps
-from widemargin.estimators.svc import SVC
+from widemargin.data.labels import find_label, usual_positive
+from widemargin.selection.answers import Answers
+from widemargin.selection.evaluation import Evaluation, paired
+from widemargin.selection.pipelines import preprocess, transform, unwrap
+from widemargin.selection.ranges import default_grid
+from widemargin.workflow import splits
+from widemargin.workflow.plan import Plan
 from widemargin.workflow.recipe import Recipe
+from widemargin.workflow.tuning import Sample, Tuning, tune
 
-HELD_OUT_SHARE = 0.2
+SEARCH_SHARE = 0.4  # of a time limit
+LONG_FIT = 300.0  # seconds, which the user is warned of
+BASELINE_PRICES = [0.1, 1.0, 10.0]
 
 
 @dataclass(frozen=True)
@@ -22,29 +33,172 @@ class Training:
     """A model of all rows, and how the same recipe did on rows that it had not seen."""
 
     model: Pipeline
-    held_out: int
-    accuracy: float
+    plan: Plan
+    tunings: dict[str, Tuning]  # by kernel; empty if nothing was searched
+    search_rows: int
+    evaluation: Evaluation | None
     seconds: float
 
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON values."""
+        svm, threshold = unwrap(self.model)[1], getattr(self.model[-1], "threshold_", None)
+        gap, C = (value if math.isfinite(value) else None for value in (svm.dual_gap_, svm.C))
+        return {
+            "model": {
+                "kernel": getattr(svm, "kernel", "linear"),
+                "C": C,
+                "gamma": getattr(svm, "gamma_", None),
+                "balance": self.plan.balance,
+                "threshold": threshold,
+            },
+            "search": {
+                "metric": self.plan.search_metric,
+                "rows": self.search_rows,
+                "kernels": {kernel: each.to_dict() for kernel, each in self.tunings.items()},
+            },
+            "held_out": self.evaluation and self.evaluation.to_dict(),
+            "certificate": {
+                "converged": svm.converged_,
+                "objective": svm.objective_,
+                "dual_gap": gap,
+            },
+            "seconds": self.seconds,
+        }
 
-def train(examples: Examples, recipe: Recipe) -> Training:
-    """Fit on most rows and score the rest, then fit on all."""
-    started, X, y = time.monotonic(), examples.X, examples.y
 
-    def fit(rows: Any) -> Pipeline:
-        svm = SVC(kernel=recipe.kernel, C=recipe.C, gamma=recipe.gamma)
-        return Pipeline([*scaling_steps(X[rows]), ("svm", svm)]).fit(X[rows], y[rows])
+def train(
+    examples: Examples, recipe: Recipe, tell: Callable[[str], None], verbose: bool = False
+) -> Training:
+    """Search and fit on most rows, judge on the rest, and then fit on all.
 
-    held = hold_out(y, recipe.seed)
-    accuracy = fit(~held).score(X[held], y[held]) if held.any() else np.nan
-    model = Pipeline([("schema", examples.schema), *fit(slice(None)).steps])
-    return Training(model, int(held.sum()), accuracy, time.monotonic() - started)
+    `tell` takes notes for the user, and `verbose` shows progress bars.
+    """
+    schema, (classes, sizes) = examples.schema, np.unique(examples.y, return_counts=True)
+    if recipe.positive is not None:
+        schema.positive = find_label(recipe.positive, schema.spellings or [])
+    elif len(classes) == 2:
+        schema.positive = usual_positive(schema.spellings or [], sizes)
+    positive = classes.tolist()[schema.positive] if len(classes) == 2 else None
+    return _Trainer(examples, Plan.of(recipe, positive), tell, verbose).run()
 
 
-def hold_out(y: NDArray[Any], seed: int) -> Flags:
-    """The same share of each class, which always keeps a row to train on."""
-    held, random = np.zeros(len(y), np.bool_), np.random.default_rng(seed)
-    for label in np.unique(y):
-        rows = random.permutation(np.flatnonzero(y == label))
-        held[rows[: round(HELD_OUT_SHARE * len(rows))]] = True
-    return held
+@dataclass(frozen=True)
+class _Part:
+    """Some of the examples, through preprocessing that has seen no others."""
+
+    steps: list[tuple[str, Any]]
+    X: Matrix
+    y: Any
+    codes: Indices
+
+
+@dataclass
+class _Trainer:
+    examples: Examples
+    plan: Plan
+    tell: Callable[[str], None]
+    verbose: bool
+    started: float = field(default_factory=time.monotonic)
+
+    def run(self) -> Training:
+        examples, plan, recipe = self.examples, self.plan, self.plan.recipe
+        codes = np.unique(examples.y, return_inverse=True)[1]
+        held = splits.hold_out(codes, recipe.hold_out, recipe.seed)
+        part, evaluation = self._part(codes, ~held), None
+        sample = self._sample(part)
+        tunings = self._search(part.X, sample)
+        svm = self._choose(tunings, len(codes) / len(sample.y)).set_params(verbose=self.verbose)
+        if held.any():
+            new = transform(part.steps, _safe_indexing(examples.X, held))
+            names = np.array(examples.schema.spellings, dtype=object)
+            answers, baseline = (
+                replace(Answers.of(each, new), classes=names, positive=examples.schema.positive)
+                for each in (self._fit(svm, part, 0.3), self._baseline(part, sample))
+            )
+            evaluation = paired(answers, baseline, names[codes[held]], None)
+            del part, new
+            part = self._part(codes, np.ones(len(codes), np.bool_))
+        model = Pipeline(
+            [("schema", examples.schema), *part.steps, ("svm", self._fit(svm, part, 1))]
+        )
+        searched = {kernel: tuning for kernel, tuning in tunings.items() if tuning.params}
+        seconds = time.monotonic() - self.started
+        return Training(model, plan, searched, len(sample.y), evaluation, seconds)
+
+    def _part(self, codes: Indices, rows: Any) -> _Part:
+        X = self.examples.X if rows.all() else _safe_indexing(self.examples.X, rows)
+        y = self.examples.y[rows]
+        steps, X, _ = preprocess(Pipeline([*self.examples.steps, ("svm", None)]), X, y)
+        return _Part(steps, X, y, codes[rows])
+
+    def _sample(self, part: _Part) -> Sample:
+        plan, seed = self.plan, self.plan.recipe.seed
+        rows = splits.search_rows(part.codes, seed)
+        codes = part.codes[rows]
+        folds = splits.folds(codes, seed)
+        return Sample(
+            part.X[rows], part.y[rows], plan.weights(codes), folds, plan.score, self.verbose
+        )
+
+    def _search(self, X: Matrix, sample: Sample) -> dict[str, Tuning]:
+        families, tunings = self.plan.families(X), {}
+        for number, (kernel, svm) in enumerate(families.items(), 1):
+            grid = default_grid(svm, sample.X, sample.y)
+            grid["C"] = grid["C"][:-1]  # the dearest fits, which are only made if they promise
+            grid = {
+                name: each for name, each in grid.items() if not getattr(self.plan.recipe, name)
+            }
+            if sample.folds and (grid or len(families) > 1):
+                share = SEARCH_SHARE * (1 if number == len(families) else 0.3)
+                tunings[kernel] = tune(svm, grid, sample, self._after(share))
+            else:
+                tunings[kernel] = Tuning(svm)
+        return tunings
+
+    def _choose(self, tunings: dict[str, Tuning], growth: float) -> Any:
+        """The kernel, unless the linear model is as good within noise, or alone fits the time."""
+        *simpler, tuning = tunings.values()
+        if not tuning.params:
+            return [*simpler, tuning][0].best
+        scores = tuning.scores[tuning.best_index]
+        # A fit's work grows with the rows times the support vectors; the search's were warm.
+        seconds = 2 * tuning.seconds[tuning.best_index] * growth**2
+        if simpler and simpler[0].params:
+            lead = scores - simpler[0].scores[simpler[0].best_index]
+            if lead.mean() <= lead.std() / len(lead):
+                return simpler[0].best
+            if 2 * seconds > self._left:
+                self.tell(
+                    "The rbf kernel scores better, but only the linear one fits the time limit."
+                )
+                return simpler[0].best
+        if seconds > LONG_FIT and hasattr(tuning.estimator, "kernel"):
+            self.tell(
+                f"Each of the kernel fits may take {seconds / 60:,.0f} minutes. "
+                "--kernel linear or --time-limit is quicker."
+            )
+        return tuning.best
+
+    def _fit(self, svm: Any, part: _Part, share: float) -> Any:
+        """Within this share of the time that is left."""
+        fits = 1 + splits.FOLDS * (self.plan.balance in ("threshold", "proportions"))
+        limit = None if self._left == math.inf else max(share * self._left / fits, 0.1)
+        model = self.plan.fit(clone(svm).set_params(max_time=limit), part.X, part.y, part.codes)
+        for each in (getattr(model, "estimator", model), unwrap(model)[1]):
+            each.set_params(max_time=None, verbose=False)
+        return model
+
+    def _baseline(self, part: _Part, sample: Sample) -> Any:
+        """Tuned on the same folds. Its steps are limited by count, as it has no clock."""
+        model = self.plan.baseline()
+        if sample.folds and self._left > 0:
+            deadline = time.monotonic() + 0.15 * self._left
+            model = tune(model, {"C": BASELINE_PRICES}, sample, deadline).best
+        return self.plan.fit(model, part.X, part.y, part.codes)
+
+    def _after(self, share: float) -> float:
+        return self.started + share * (self.plan.recipe.time_limit or math.inf)
+
+    @property
+    def _left(self) -> float:
+        return self._after(1) - time.monotonic()

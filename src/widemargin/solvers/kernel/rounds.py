@@ -23,6 +23,7 @@ from widemargin.solvers.kernel.state import DualState, extremes, group_count, pl
 
 FIRST_BLOCK = 32  # small first blocks spare the rows of variables that will return to zero
 USUAL_BLOCK = 256  # it grows past this to hold the free variables, at the square of its size
+SMALL_PASSES = 6.0  # but only after this many passes over them: a narrow kernel needs no more
 # A block is solved to a share of the whole problem's violation: further if every violator is in it.
 FULL_BLOCK_GOAL, BLOCK_GOAL = 0.1, 0.005
 STEPS_PER_MEMBER = 16  # and for no longer than this
@@ -38,11 +39,12 @@ class Progress(NamedTuple):
 
     counts: Indices
     ends: Floats
+    trial: Floats  # one number, which nested problems share: what is left of SMALL_PASSES
 
     @classmethod
-    def create(cls) -> "Progress":
+    def create(cls, trial: Floats) -> "Progress":
         """Before the first round."""
-        return cls(np.array([FIRST_BLOCK, 0, 0, 0, 0, NOTHING], np.intp), np.zeros(4))
+        return cls(np.array([FIRST_BLOCK, 0, 0, 0, 0, NOTHING], np.intp), np.zeros(4), trial)
 
 
 class Limits(NamedTuple):
@@ -104,6 +106,12 @@ def run_rounds(
         free = 0
         for k in range(count):
             free += not state.at_bound[block.members[k]]
+        if progress.trial[0] > 0:
+            all_free = 0
+            for i in range(n):
+                all_free += not state.at_bound[i]
+            progress.trial[0] -= free / max(all_free, 1) if all_free > USUAL_BLOCK // 2 else 0.0
+            free = 0
         counts[SIZE] = min(max(2 * free, USUAL_BLOCK), 2 * size, limits.block_size)
 
         new_rows = moves.counts[DIRECT] + moves.counts[FRESH]

@@ -8,7 +8,7 @@ the variables near the margin are finished in float64.
 
 import math
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -136,6 +136,7 @@ class _Run:
     control: Control
     rooms: dict[Any, tuple[Block, Moves]]
     block_size: int
+    trial: Floats = field(default_factory=lambda: np.array([rounds.SMALL_PASSES]))
     steps: int = 0
     overlapping: bool = False  # most support vectors are at their bound, where no cache helps
 
@@ -171,7 +172,7 @@ class _Level:
 
     def descend(self, goal: float) -> None:
         """Bring the violation down to `goal`, or to where rounding hides it."""
-        progress = rounds.Progress.create()
+        progress = rounds.Progress.create(self.run.trial)
         progress.counts[rounds.CANDIDATES] = len(self.state.beta)
         since_core = since_face = face_price = 0.0
         patience = NOISY_CHECKS

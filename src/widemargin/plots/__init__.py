@@ -1,0 +1,15 @@
+"""Pictures of models and their quality. Each draws on `ax`, or a new figure, and returns the axes."""
+
+from widemargin.plots.boundaries import boundary
+from widemargin.plots.curves import confusion, precision_recall, reliability, roc
+from widemargin.plots.parameters import features, heat_map
+
+__all__ = [
+    "boundary",
+    "confusion",
+    "features",
+    "heat_map",
+    "precision_recall",
+    "reliability",
+    "roc",
+]

@@ -1,0 +1,196 @@
+"""Move a classifier's boundary, for unequal classes or unequal costs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import logit
+from sklearn.base import ClassifierMixin, clone
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, indexable
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from widemargin.compute.arrays import Flags, Floats
+from widemargin.estimators.calibration import fit_line
+from widemargin.estimators.weights import check_weights
+from widemargin.selection.answers import Answers, cross_answers, place_of
+from widemargin.selection.pipelines import prefix
+from widemargin.selection.wrapper import Wrapper
+
+# From the true and false positives at every threshold, and the totals of either class.
+_GOALS: Mapping[str, Callable[[Floats, Floats, float, float], Floats]] = {
+    "accuracy": lambda tp, fp, p, n: (tp + n - fp) / (p + n),
+    "balanced_accuracy": lambda tp, fp, p, n: (tp / p + 1 - fp / n) / 2,
+    "f1": lambda tp, fp, p, n: 2 * tp / (tp + fp + p),
+}
+TRIED_THRESHOLDS = 200  # for a metric that is a function of the user's
+
+
+class ThresholdClassifier(ClassifierMixin, Wrapper):
+    """Predicts the positive class where the score passes a threshold. Only `predict` changes.
+
+    The threshold is chosen on out-of-fold scores. It is a probability if the estimator has
+    probabilities, and otherwise a decision value.
+
+    Parameters
+    ----------
+    estimator : classifier
+    rule : {"f1", "balanced_accuracy", "accuracy", "proportions"}, callable or float, default="f1"
+        The metric to maximise, which may be a function of (y_true, y_pred); or the threshold
+        itself. "proportions" predicts the class whose probability most exceeds its share of the
+        rows. It alone takes many classes, for which the estimator needs `probability=True`.
+    min_precision : float, optional
+        In place of `rule`: the most recall at this precision or more.
+    pos_label : optional
+        The positive class; by default the second.
+    cv : int or splitter, optional
+        Five stratified folds by default.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        Fitted on all rows.
+    threshold_ : float
+        With two classes.
+    shares_ : ndarray of shape (n_classes,)
+        Each class's share of the rows.
+
+    Examples
+    --------
+    >>> from widemargin import SVC, ThresholdClassifier
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    >>> ThresholdClassifier(SVC(kernel="linear"), rule=-1.0).fit(X, y).predict(X).tolist()
+    [0, 1, 1, 1]
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        rule: str | float | Callable[[Any, Any], float] = "f1",
+        *,
+        min_precision: float | None = None,
+        pos_label: Any = None,
+        cv: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the estimator on all rows, and choose the threshold. `groups` goes to `cv`."""
+        self._check_rule()
+        X, y, groups = indexable(X, y, groups)
+        name = f"{prefix(self.estimator)}sample_weight"
+        fit_params = {} if sample_weight is None else {name: sample_weight}
+        estimator = clone(self.estimator).fit(X, y, **fit_params)
+        classes, labels = estimator.classes_, column_or_1d(y)
+        codes, weights = classes.searchsorted(labels), check_weights(sample_weight, len(labels))
+        shares, positive = np.bincount(codes, weights) / weights.sum(), self._positive(classes)
+        calibrated = hasattr(estimator, "predict_proba")
+        if len(classes) > 2 and not (self._proportional and calibrated):
+            raise ValueError(
+                f"Only binary classification is supported, but y has {len(classes)} classes. "
+                "With more, use rule='proportions' and an estimator with probability=True."
+            )
+        if self._proportional and calibrated:
+            threshold = shares[positive]
+        elif isinstance(self.rule, Real) and self.min_precision is None:
+            threshold = self.rule
+        else:
+            folds = list(check_cv(self.cv, labels, classifier=True).split(X, labels, groups))
+            fit_params = dict.fromkeys(fit_params, weights)
+            rows, answers = cross_answers(self.estimator, X, labels, folds, **fit_params)
+            own, scores = codes[rows] == positive, _scores(answers, positive)
+            threshold = self._choose(own, scores, weights[rows], classes[[1 - positive, positive]])
+        self.estimator_, self.shares_, self.threshold_ = estimator, shares, float(threshold)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The classes, by the moved boundary."""
+        answers = self._answers(X)
+        return answers.classes[answers.winners]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = Wrapper.__sklearn_tags__(self)
+        tags.classifier_tags.multi_class = self._proportional and hasattr(self, "predict_proba")
+        return tags
+
+    @property
+    def _fitted(self) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_
+
+    @property
+    def _proportional(self) -> bool:
+        return bool(self.rule == "proportions" and self.min_precision is None)
+
+    def _positive(self, classes: NDArray[Any]) -> int:
+        return 1 if self.pos_label is None else place_of(self.pos_label, classes)
+
+    def _answers(self, X: Any) -> Answers:
+        answers = Answers.of(self._fitted, X)
+        if len(answers.classes) > 2 and answers.probabilities is not None:
+            lifts = answers.probabilities / np.where(self.shares_ > 0, self.shares_, np.inf)
+            return replace(answers, winners=lifts.argmax(axis=1))
+        positive = self._positive(answers.classes)
+        winners = np.where(_scores(answers, positive) > self.threshold_, positive, 1 - positive)
+        return replace(answers, winners=winners, positive=positive)
+
+    def _check_rule(self) -> None:
+        rule, least = self.rule, self.min_precision
+        if isinstance(rule, Real):
+            if not np.isfinite(float(rule)) or (
+                hasattr(self, "predict_proba") and not 0 <= rule <= 1
+            ):
+                raise ValueError(
+                    f"The threshold must be finite and, for a model with probabilities, between "
+                    f"0 and 1. Got {rule!r} instead."
+                )
+        elif not (callable(rule) or rule in (names := [*_GOALS, "proportions"])):
+            raise ValueError(f"rule must be one of {names}, a function or a number, not {rule!r}.")
+        if least is not None and not (isinstance(least, Real) and 0 < least <= 1):
+            raise ValueError(f"min_precision must be above 0 and at most 1, not {least!r}.")
+
+    def _choose(self, own: Flags, scores: Floats, weights: Floats, pair: NDArray[Any]) -> float:
+        """From held-out rows. `pair` is the negative class and the positive one."""
+        own, scores, weights = (values[weights > 0] for values in (own, scores, weights))
+        if own.all() or not own.any():
+            raise ValueError("The folds must hold out rows of both classes.")
+        if self._proportional:
+            slope, offset = fit_line(scores, own, weights / weights.mean())
+            return float((logit(np.average(own, weights=weights)) - offset) / slope)
+        levels, ranks = np.unique(-scores, return_inverse=True)
+        cuts = -np.append((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[-1], np.inf))
+        tp, fp = (np.bincount(ranks, weights * side).cumsum() for side in (own, ~own))
+        if self.min_precision is not None:
+            precision = tp / (tp + fp)
+            if precision.max() < self.min_precision:
+                raise ValueError(
+                    f"No threshold reaches a precision of {self.min_precision:g} out of fold; "
+                    f"the best is {precision.max():.3f}."
+                )
+            return float(cuts[np.where(precision >= self.min_precision, tp, -1).argmax()])
+        if callable(self.rule):
+            # Half are spaced by recall, which is where the choices lie if the class is rare.
+            steps = np.linspace(0, 1, TRIED_THRESHOLDS // 2)
+            cuts = cuts[np.union1d(*(each.searchsorted(steps * each[-1]) for each in (tp, fp)))]
+            options = {"sample_weight": weights} if np.ptp(weights) else {}
+            truth = pair[own * 1]
+            values = np.array([self.rule(truth, pair[(scores > t) * 1], **options) for t in cuts])
+        else:
+            values = _GOALS[self.rule](tp, fp, tp[-1], fp[-1])
+        best = cuts[values >= np.nanmax(values) - 1e-12]
+        return float(best[len(best) // 2])
+
+
+def _scores(answers: Answers, positive: int) -> Floats:
+    chances = answers.probabilities
+    return answers.scores(positive) if chances is None else chances[:, positive]

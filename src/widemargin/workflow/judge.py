@@ -1,0 +1,40 @@
+"""Evaluate and compare saved models on a labelled file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.compute.arrays import Flags
+from widemargin.data.files import Records
+from widemargin.data.labels import find_label, match_labels, respell
+from widemargin.selection.answers import Answers
+from widemargin.selection.evaluation import Evaluation, paired
+from widemargin.selection.metrics import Outcomes
+from widemargin.workflow.predict import Predictor
+
+
+def judge(
+    predictors: Sequence[Predictor], records: Records, target: str | None, positive: str | None
+) -> tuple[Evaluation, list[str]]:
+    """The first model's evaluation, with the second as its baseline, and notes on the labels.
+
+    Classes go by the first model's spellings.
+    """
+    if not all(predictor.spellings for predictor in predictors):
+        raise ValueError("Only classifiers can be evaluated.")
+    first, spellings = predictors[0], predictors[0].spellings
+    labels = match_labels(first.schema.label_cells(records, target), spellings)
+    rows = labels.codes >= 0
+    y = np.array(labels.spellings, dtype=object)[labels.codes[rows]]
+    answers = [_spelt(each, records, labels.spellings, rows) for each in predictors]
+    label = None if positive is None else spellings[find_label(positive, spellings)]
+    if len(answers) == 1:
+        return Evaluation(Outcomes.of(answers[0], y, label)), labels.notes
+    return paired(answers[0], answers[1], y, label), labels.notes
+
+
+def _spelt(predictor: Predictor, records: Records, spellings: list[str], rows: Flags) -> Answers:
+    answers = predictor.answers(records)
+    classes = np.array(respell(predictor.spellings, spellings), dtype=object)
+    return replace(answers.of_rows(rows), classes=classes)
