@@ -68,7 +68,7 @@ def test_a_model_from_python_predicts_on_the_command_line(run, pets, name):
     [
         ("train nothing.csv --target kind -o new", "nothing.csv: No such file"),
         ("train pets.csv -o new", "pets.csv: Name its column of labels with --target"),
-        ("train pets.csv --target kind -o new -C -1", "'C' parameter"),
+        ("train pets.csv --target kind -o new -C -1", "-C must be above 0"),
         ("train pets.csv --target kind -o nowhere/new", "no writable folder"),
         ("train pets.csv --target kind -o pets.csv", "also uses it"),
         ("predict model pets.csv -o model", "also uses it"),
@@ -87,8 +87,8 @@ def test_an_error_is_one_message_and_changes_no_file(run, pets, command, cause):
 
 
 def test_the_demo_reads_digits(run):
-    lines = run("demo").out.splitlines()[-10:]
-    assert sum(line.startswith(str(digit)) for digit, line in enumerate(lines)) >= 9
+    digits = run("demo").out.split()[-10:]
+    assert sum(map(str.__eq__, digits, "0123456789")) >= 9
 
 
 def test_rows_can_be_piped_in(run, pets):

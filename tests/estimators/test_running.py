@@ -30,7 +30,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 @each(CLASSIFIERS + OTHERS)
 @pytest.mark.parametrize("limit", [{"max_iter": 1}, {"max_time": 1e-9}], ids=str)
 def test_a_limit_gives_a_warning_and_true_bounds(model, limit):
-    X, y = sample_for(model, rows=3000, features=30, classes=2)
+    X, y = sample_for(model, rows=3000, features=200, classes=2, distance=4)
     with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
         early = fitted(model, X, y, **limit)
     assert not early.converged_

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from tests.samples import blobs
-from widemargin import SVC, LinearSVC, NuSVC
+from widemargin import SVC, LinearSVC, NuSVC, SearchCV, ThresholdClassifier
 
 NAMES = [name for name in sklearn.svm.__all__ if name[0].isupper()]
 ESTIMATORS = [
@@ -26,22 +26,28 @@ ESTIMATORS = [
     LinearSVC(loss="hinge", multi_class="ovo"),
     LinearSVC(penalty="l1"),
     LinearSVC(multi_class="crammer_singer"),
+    SVC(probability=True),
+    LinearSVC(probability=True, calibration="isotonic"),
 ]
 
 
 def excused(model):
-    """`test_faults` has the direct test: there, class weights leave ν feasible."""
-    return (
-        {"check_class_weight_classifiers": "its nu is infeasible"}
-        if isinstance(model, NuSVC)
-        else {}
-    )
+    """`test_faults` and `test_probabilities` have the direct tests."""
+    if getattr(model, "probability", False) or isinstance(model, ThresholdClassifier | SearchCV):
+        checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+        return dict.fromkeys(checks, "copies of a row fall into different folds")
+    infeasible = {"check_class_weight_classifiers": "its nu is infeasible"}
+    return infeasible if isinstance(model, NuSVC) else {}
 
 
 @parametrize_with_checks(
-    [model.set_params(tol=1e-12) for model in ESTIMATORS],
+    [model.set_params(tol=1e-12) for model in ESTIMATORS]
+    + [ThresholdClassifier(SVC(), cv=2), SearchCV(SVC(), {"C": [1, 2]}, cv=2)],
     expected_failed_checks=excused,
 )
+@pytest.mark.filterwarnings("ignore:nu is too small")  # on the checks' random labels
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # in check_cv
+@pytest.mark.filterwarnings("ignore:The solver cannot reach tol=1e-12")
 @pytest.mark.filterwarnings("ignore:Solver terminated early")  # some checks set max_iter
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 def test_estimator_checks(estimator, check):

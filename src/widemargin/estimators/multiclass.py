@@ -43,7 +43,7 @@ class Contests:
         if (count := np.count_nonzero(self.weighted)) < 2:
             raise ValueError(
                 f"The number of classes has to be greater than one; got {count} class"
-                + (" among the rows with a positive weight." if n_classes > 1 else ".")
+                + (" with a positive sample_weight and class_weight." if n_classes > 1 else ".")
             )
         if paired and n_classes > MOST_PAIRED_CLASSES:
             raise ValueError(

@@ -27,17 +27,18 @@ def heat_map(search: Any, ax: Axes | None = None, *, up: str = "C", across: str 
     table = pd.DataFrame(results["params"]).rename(columns=lambda name: name.split("__")[-1])
     if up not in table and across not in table:
         raise ValueError(f"The search varied {list(table)}: name two of them as `up` and `across`.")
-    points = table.reindex(columns=[up, across]).fillna("")
+    points = table.reindex(columns=[up, across], fill_value="")
     points = points.assign(score=results[f"mean_test_{metric}"]).dropna()
     grid = points.pivot_table("score", up, across, aggfunc="max")
-    ax, top = axes(ax), points.score.max()
+    ax, top, chosen = axes(ax), points.score.max(), getattr(search, "best_params_", None)
+    place = results["params"].index(chosen) if chosen else -1
+    best = points.loc[place if place in points.index else points.score.idxmax()]
     # Hopeless corners would otherwise take all the contrast.
     shades = {"cmap": "YlGnBu", "vmin": min(points.score.quantile(0.25), top - 1e-9), "vmax": top}
     ax.set(xlabel=plain(across) * (across in table), ylabel=plain(up) * (up in table))
     ax.set_title("Cross-validated score")
     if max(grid.shape) > MOST_CELLS_A_SIDE and points.select_dtypes("number").shape[1] == 3:
         ax.figure.colorbar(ax.scatter(points[across], points[up], c=points.score, **shades), ax=ax)
-        best = points.loc[points.score.idxmax()]
         ax.plot(best[across], best[up], "s", markersize=13, fillstyle="none", color="#D55E00")
         ax.set(xscale="log", yscale="log")
         return ax
@@ -47,7 +48,7 @@ def heat_map(search: Any, ax: Axes | None = None, *, up: str = "C", across: str 
         colour = "white" if mesh.norm(scores[row, column]) > 0.55 else INK
         text = f"{scores[row, column]:.3f}"
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size="small")
-    row, column = np.unravel_index(np.nanargmax(scores), scores.shape)
+    row, column = grid.index.get_loc(best[up]), grid.columns.get_loc(best[across])
     ax.bar(column + 0.5, 1, 1, row, fill=False, edgecolor="#D55E00", linewidth=2.5, clip_on=False)
     for axis, values in ((ax.xaxis, grid.columns), (ax.yaxis, grid.index)):
         labels = [f"{value:.3g}" if isinstance(value, float) else plain(value) for value in values]

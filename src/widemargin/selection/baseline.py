@@ -3,14 +3,18 @@
 import warnings
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
+from widemargin.compute.threads import single_threaded_blas
 from widemargin.selection.pipelines import final_step, prefix
 from widemargin.selection.search import SearchCV
 from widemargin.selection.threshold import ThresholdClassifier
+
+LARGE = 10**6  # values, from which single precision halves the time
 
 
 class Logistic(LogisticRegression):
@@ -18,7 +22,10 @@ class Logistic(LogisticRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """As scikit-learn's."""
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        if getattr(X, "size", 0) > LARGE:
+            X = X.astype(np.float32)
+        quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+        with quiet, single_threaded_blas():  # its small products lose by more threads
             super().fit(X, y, sample_weight)
         return self
 

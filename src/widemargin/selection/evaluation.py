@@ -1,6 +1,6 @@
 """How good a classifier is, and whether it is better than another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -95,7 +95,7 @@ class Evaluation:
     @property
     def against_baseline(self) -> "Comparison | None":
         """The paired comparison with logistic regression, if that was fitted."""
-        return self.baseline and Comparison(self, self.baseline)
+        return self.baseline and Comparison(replace(self, baseline=None), self.baseline)
 
     def to_dict(self) -> dict[str, Any]:
         """All figures but the curves, as JSON values."""
@@ -103,21 +103,18 @@ class Evaluation:
             {"label": label, "rows": int(rows), **_plain(self.by_class[label])}
             for label, rows in zip(self.labels, self.confusion.sum(axis=1), strict=True)
         ]
-        return {
+        figures = {
             "rows": len(self.outcomes.truth),
             "confidence": self.confidence,
             "positive": self.pos_label,
             "metrics": _plain(self.metrics),
             "classes": classes,
             "confusion": self.confusion.tolist(),
-        } | (
-            {
-                "baseline": _plain(pair.second.metrics),
-                "over_baseline": pair.to_dict()["differences"],
-            }
-            if (pair := self.against_baseline)
-            else {}
-        )
+        }
+        if pair := self.against_baseline:
+            figures["baseline"] = _plain(pair.second.metrics)
+            figures["over_baseline"] = pair.to_dict()["differences"]
+        return figures
 
     def __repr__(self) -> str:
         return "\n".join(f"{name:<18} {estimate:.4f}" for name, estimate in self.metrics.items())
@@ -246,8 +243,8 @@ def compare(
     The result's `differences` has an interval, a p-value and a verdict for each metric.
     """
     both = paired(Answers.of(first, X), Answers.of(second, X), y, pos_label, confidence)
-    assert both.baseline is not None
-    return Comparison(Evaluation(both.outcomes, confidence), both.baseline)
+    assert both.against_baseline is not None
+    return both.against_baseline
 
 
 def paired(

@@ -42,7 +42,10 @@ class Training:
     def to_dict(self) -> dict[str, Any]:
         """As JSON values."""
         svm, threshold = unwrap(self.model)[1], getattr(self.model[-1], "threshold_", None)
-        gap, C = (value if math.isfinite(value) else None for value in (svm.dual_gap_, svm.C))
+        gap, C, objective = (
+            value if math.isfinite(value) else None
+            for value in (svm.dual_gap_, svm.C, svm.objective_)
+        )
         return {
             "model": {
                 "kernel": getattr(svm, "kernel", "linear"),
@@ -59,7 +62,7 @@ class Training:
             "held_out": self.evaluation and self.evaluation.to_dict(),
             "certificate": {
                 "converged": svm.converged_,
-                "objective": svm.objective_,
+                "objective": objective,
                 "dual_gap": gap,
             },
             "seconds": self.seconds,

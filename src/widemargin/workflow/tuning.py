@@ -34,22 +34,30 @@ class Tuning:
     """What has been tried of one family."""
 
     estimator: Any
+    usual: dict[str, float] = field(default_factory=dict)
     params: list[dict[str, float]] = field(default_factory=list)
     scores: list[Floats] = field(default_factory=list)  # of each candidate, by fold
     seconds: list[float] = field(default_factory=list)  # of one fit
 
     @property
     def best_index(self) -> int:
-        """Of equals, the one with the smallest C and the widest kernel."""
+        """Of equals, the nearest to the `usual`: a plateau's edge is a poor place to stand."""
         means = np.mean(self.scores, axis=1).round(9)
-        return min(range(len(means)), key=lambda k: (-means[k], sorted(self.params[k].items())))
+        distances = [
+            sum(abs(np.log(value / self.usual[name])) for name, value in params.items())
+            for params in self.params
+        ]
+        return int(np.lexsort([distances, -means])[0])
+
+    @property
+    def best_params_(self) -> dict[str, float]:
+        """Empty if nothing has been tried."""
+        return self.params[self.best_index] if self.params else {}
 
     @property
     def best(self) -> Any:
         """Unfitted."""
-        return clone(self.estimator).set_params(
-            **self.params[self.best_index] if self.params else {}
-        )
+        return clone(self.estimator).set_params(**self.best_params_)
 
     @property
     def cv_results_(self) -> dict[str, Any]:
@@ -65,13 +73,14 @@ class Tuning:
 
 def tune(estimator: Any, grid: dict[str, list[float]], sample: Sample, deadline: float) -> Tuning:
     """Each of the grid's lists is a rising geometric series."""
-    tuning, grid = Tuning(estimator), {name: list(values) for name, values in grid.items()}
+    tuning = Tuning(estimator, {name: values[len(values) // 2] for name, values in grid.items()})
+    grid = {name: list(values) for name, values in grid.items()}
     _try(tuning, grid, sample, deadline)
     for _ in range(WIDENINGS):
         for name, values in grid.items():
             if not tuning.params or time.monotonic() >= deadline:
                 return tuning
-            best, means = tuning.params[tuning.best_index], np.mean(tuning.scores, axis=1)
+            best, means = tuning.best_params_, np.mean(tuning.scores, axis=1)
             rivals = means[[params[name] != best[name] for params in tuning.params]]
             if (
                 best[name] in (values[0], values[-1])
@@ -95,7 +104,6 @@ def _try(tuning: Tuning, grid: dict[str, list[float]], sample: Sample, deadline:
         *(tuning.estimator, grid),
         **{"scoring": sample.score, "cv": sample.folds, "refit": False, "verbose": sample.verbose},
         max_time=max(deadline - time.monotonic(), 1e-3),
-        n_jobs=None if hasattr(tuning.estimator, "max_time") else 1,  # others use BLAS's threads
     )
     with warnings.catch_warnings():  # a candidate that fails or runs out of time just loses
         for category in (ConvergenceWarning, FitFailedWarning):

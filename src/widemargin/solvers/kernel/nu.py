@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.solvers.control import Control
-from widemargin.solvers.problem import Certificate, DualProblem, Solution
+from widemargin.solvers.problem import Certificate, DualProblem, ScalingError, Solution
 from widemargin.solvers.reuse import Solver
 
 THINNEST_MARGIN = 1e-9  # a ρ below this, beside kernel values of about 1, is rounding
@@ -17,19 +17,20 @@ def solve_nu_classification(solver: Solver, problem: DualProblem, control: Contr
     Dividing by a ρ below 1 magnifies the KKT violation, so the solver goes on until `tol`
     holds for the model that is returned.
     """
-    tol, steps = control.tol, 0
+    tol, steps, reached = control.tol, 0, 0.0
     while True:
         solution = solver(problem, replace(control, tol=tol, max_iter=control.max_iter - steps))
         steps += solution.iterations
         positive, negative = solution.intercepts
         rho = (negative - positive) / 2
-        if (
-            tol <= control.tol * rho
-            or not solution.converged
-            or tol < 1e-13
-            or max(rho, tol) <= THINNEST_MARGIN
-        ):
+        if not solution.converged:
+            blurred = THINNEST_MARGIN < reached > rho
+            if blurred and not control.exhausted(steps):  # rounding is wider than the margin
+                raise ScalingError
             break
+        if tol <= control.tol * rho or tol < 1e-13 or max(rho, tol) <= THINNEST_MARGIN:
+            break
+        reached = tol
         tol = max(control.tol * rho / 2, tol / 100)
         start = np.zeros(problem.ids.max() + 1)
         start[solution.ids] = solution.beta

@@ -1,0 +1,145 @@
+"""Tuned training, evaluation, comparison and their reports."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import make_circles
+
+import widemargin
+from tests.samples import blobs
+
+
+def write(name, X, y):
+    pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv(name, index=False)
+
+
+def figures(outcome):
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out)
+
+
+@pytest.fixture
+def rings(run):
+    X, y = make_circles(500, noise=0.12, factor=0.5, random_state=0)
+    write("rings.csv", X[:300], np.where(y[:300], "Inner", "Outer"))
+    write("new.csv", X[300:], np.where(y[300:], "inner.", "OUTER"))
+
+
+@pytest.fixture
+def rare(run):
+    X, y = blobs(1500, 3, 2, distance=0)
+    y = np.arange(1500) % 15 == 0
+    write("rare.csv", X + 1.1 * y[:, None], np.where(y, "fraud", "ok"))
+
+
+def test_the_search_finds_the_kernel_that_is_needed(run, rings, pets):
+    result = figures(run("train rings.csv --target label -o model --json"))
+    assert result["model"]["kernel"] == "rbf"
+    assert result["held_out"]["over_baseline"]["accuracy"]["verdict"] == "better"
+    assert widemargin.load("model")[-1].shape_fit_ == (300, 2)
+    assert figures(run("train pets.csv --target kind -o m --json"))["model"]["kernel"] == "linear"
+
+
+def test_what_is_given_is_not_searched(run, rings):
+    search = figures(run("train rings.csv --target label -o m --json --kernel rbf -C 3"))["search"]
+    assert {frozenset(each) for each in search["kernels"]["rbf"]["candidates"]} == {
+        frozenset({"gamma", "score"})
+    }
+    result = figures(run("train rings.csv --target label -o m --json -C 3 --gamma 2 --hold-out 0"))
+    assert (result["search"]["kernels"], result["held_out"], result["model"]["C"]) == ({}, None, 3)
+
+
+def test_held_out_figures_are_honest_on_noise(run):
+    write("noise.csv", *blobs(400, 30, 2, distance=0))
+    accuracy = figures(run("train noise.csv --target label -o m --json"))["held_out"]["metrics"][
+        "accuracy"
+    ]
+    assert accuracy["low"] < 0.5 < accuracy["high"]
+
+
+def test_a_seed_repeats_the_model(run, rings):
+    for name in "ab":
+        run(f"train rings.csv --target label -o {name} --seed 4 --probability")
+    assert Path("a").read_bytes() == Path("b").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--metric f1", "--metric balanced_accuracy --probability"]
+    + [f"--balance {way}" for way in ("weights", "oversample", "undersample", "proportions")],
+)
+def test_balancing_finds_more_of_the_rare_class(run, rare, option):
+    def recall(options):
+        run(f"train rare.csv --target label -o m --kernel rbf -C 1 --gamma 0.1 {options}")
+        result = figures(run("evaluate m rare.csv --json"))
+        assert result["positive"] == "fraud"
+        called = run("predict m rare.csv").table.prediction == "fraud"
+        assert called[::15].mean() == pytest.approx(result["metrics"]["recall"]["value"])
+        return called[::15].mean()
+
+    assert recall(option) > recall("") + 0.1
+
+
+def test_probabilities_are_written(run, pets):
+    run("train pets.csv --target kind -o model --probability")
+    chances = run("predict model pets.csv").table.filter(like="probability_")
+    assert np.allclose(chances.sum(axis=1), 1)
+    assert (chances.idxmax(axis=1) == "probability_" + pets.kind).all()
+
+
+def test_a_time_limit_still_gives_a_model(run, rings):
+    assert run("train rings.csv --target label -o model --time-limit 1e-6").status == 0
+    assert len(run("predict model new.csv").table) == 200
+
+
+@given(
+    st.lists(st.integers(1, 7), min_size=2, max_size=3),
+    st.sampled_from(["", "--probability", "--metric f1"]),
+)
+@settings(max_examples=15)
+def test_tiny_files_train_or_say_why_not(run, sizes, option):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    write("tiny.csv", blobs(len(y), 2)[0] + 9 * y[:, None], y)
+    outcome = run(f"train tiny.csv --target label -o model {option}")
+    if outcome.status == 0:
+        assert run("predict model tiny.csv").table.prediction.tolist() == y.astype(str).tolist()
+    else:
+        assert min(sizes) == 1
+        assert "two training rows" in outcome.err
+
+
+def test_compare_matches_labels_however_they_are_spelt(run, rings):
+    run("train rings.csv --target label -o round --kernel rbf")
+    run("train new.csv --target label -o straight --kernel linear")
+    result = figures(run("compare round straight new.csv --json --positive outer"))
+    assert result["first"] == figures(run("evaluate round new.csv --json --positive outer"))
+    own = figures(run("evaluate straight new.csv --json"))["metrics"]["accuracy"]
+    assert result["second"]["metrics"]["accuracy"] == own
+    assert result["first"]["metrics"]["accuracy"]["value"] > 0.9
+    assert "straight is worse than round in accuracy" in run("compare straight round new.csv").out
+
+
+def test_reports_are_self_contained_and_keep_text_as_text(run, browse):
+    X, y = blobs(150, 3, distance=8)
+    labels = np.array(["<script>document.title=1</script>", "$\\frac{$ 漢字", "</td><img src=x>"])
+    table = pd.DataFrame(X, columns=["<b>bold</b>", "{{7*7}}", "a&amp;b"]).assign(label=labels[y])
+    table.to_csv("odd.csv", index=False)
+    for command, pictures in (
+        ("train odd.csv --target label -o model --kernel linear --probability", 7),
+        ("evaluate model odd.csv", 5),
+        ("compare model ./model odd.csv", 4),
+    ):
+        assert run(f"{command} --report page.html")[::2] == (0, "")
+        page, requests = browse(Path("page.html").resolve().as_uri())
+        assert len(requests) == 1
+        assert page.locator("script, b").count() == 0
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert [width > 100 for width in widths] == [True] * pictures
+        text = page.inner_text("body")
+        assert all(label in text for label in labels)
+        assert "compare" in command or all(name in text for name in table.columns[:3])
