@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
     from widemargin.estimators.nu_svc import NuSVC as NuSVC
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
+    from widemargin.estimators.sgd import SGDSVC as SGDSVC
     from widemargin.estimators.svc import SVC as SVC
     from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.svr import NuSVR as NuSVR
+    from widemargin.online.classifier import OnlineSVC as OnlineSVC
     from widemargin.selection.evaluation import compare as compare
     from widemargin.selection.evaluation import evaluate as evaluate
     from widemargin.selection.search import SearchCV as SearchCV
@@ -26,6 +28,8 @@ _HOMES = {
     "NuSVC": "estimators.nu_svc",
     "NuSVR": "estimators.svr",
     "OneClassSVM": "estimators.one_class",
+    "OnlineSVC": "online.classifier",
+    "SGDSVC": "estimators.sgd",
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "SearchCV": "selection.search",

@@ -86,6 +86,14 @@ class Layout:
         return SparseRows(values[: starts[-1]], columns[: starts[-1]], starts, *X.shape)
 
 
+def plain_rows(X: Matrix) -> Rows:
+    """X in float64, in the form that it has."""
+    if isinstance(X, np.ndarray):
+        ready = X.dtype == np.float64 and X.flags.carray
+        return DenseRows(X if ready else _plain(X, np.float64), *X.shape)
+    return Layout(np.zeros(1), True).rows(X, np.float64)
+
+
 def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
     return bool(SPARSE_COST * stored_per_row + SPARSE_ROW_COST < n_features)
 

@@ -26,6 +26,7 @@ from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import Inheritance, Workspace
 
 PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
+FEW_VALUES = 2**14
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -39,6 +40,19 @@ class Estimator(BaseEstimator):
     def _store(self, arguments: Mapping[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
         vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
+        state = vars(self)
+        if (  # scikit-learn's check would cost many times the work on a few plain rows
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and X.shape[1:] == (state.get("n_features_in_"),)
+            and 0 < X.size < FEW_VALUES
+            and not (reset or "feature_names_in_" in state)
+            and all_finite(X)
+        ):
+            return X
+        return validate_data(self, X, reset=reset, **_ARRAYS)
 
 
 class SupportVectorMachine(Estimator):
@@ -105,9 +119,6 @@ class SupportVectorMachine(Estimator):
         X, y = validate_data(self, X, y, **_ARRAYS)
         return X, y
 
-    def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
-        return validate_data(self, X, reset=reset, **_ARRAYS)
-
     def _piece_width(self, X: Matrix) -> float:
         """Values that scoring holds for each row."""
         return float(X.size / X.shape[0]) + len(self.intercept_)
@@ -118,7 +129,8 @@ class SupportVectorMachine(Estimator):
         """Score the rows piece by piece; `finish` reduces each piece before they are joined."""
         if self._foreseen is not None and X is self._foreseen[0]:
             return finish(self._foreseen[1].copy())
-        check_is_fitted(self, "intercept_")
+        if "intercept_" not in vars(self):
+            check_is_fitted(self, "intercept_")
         return self._checked_scores(self._check_rows(X), finish)
 
     def _checked_scores(
@@ -130,13 +142,13 @@ class SupportVectorMachine(Estimator):
             with np.errstate(all="ignore"):
                 scores = self._score_piece(rows[first : first + step] if step < n else rows)
                 scores += self.intercept_
-            if not np.isfinite(scores).all():
+            if not all_finite(scores):
                 raise ValueError(
                     "Some scores overflow: X has values far beyond those that the model was "
                     "trained on. Apply the same feature scaling as in training."
                 )
             results.append(finish(scores))
-        return np.concatenate(results)
+        return np.concatenate(results) if step < n else results[0]
 
     def _foresee(self, X: Matrix, ids: Indices, workspace: Workspace) -> None:
         """Score X once for many calls. It holds the rows `ids` of what was just fitted."""
@@ -159,18 +171,25 @@ class SupportVectorMachine(Estimator):
         if self.converged_:
             return
         steps = max(solution.iterations for solution in solutions)
+        warnings.warn(self._shortfall(steps), ConvergenceWarning, stacklevel=4)
+
+    def _shortfall(self, steps: int) -> str:
+        """Why a fit has not converged."""
         if 0 <= self.max_iter <= steps:
             cause = f"Solver terminated early (max_iter={self.max_iter})"
         elif self.max_time is not None:
             cause = f"Solver terminated early (max_time={self.max_time})"
         else:
             cause = f"The solver cannot reach tol={self.tol} on these values"
-        warnings.warn(
+        return (
             f"{cause}. {type(self).__name__} has not converged: its relative duality gap is "
-            f"{self.dual_gap_:.2g}. Feature scaling or a smaller C usually helps.",
-            ConvergenceWarning,
-            stacklevel=3,
+            f"{self.dual_gap_:.2g}. Feature scaling or a smaller C usually helps."
         )
+
+
+def all_finite(values: Floats) -> bool:
+    """Quickly for a few, as a reduction is not."""
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)
 
 
 def count_rows(X: Any) -> int:
@@ -180,7 +199,7 @@ def count_rows(X: Any) -> int:
 
 def dense(matrix: Matrix) -> Floats:
     """Coefficients that may be stored sparse, as an array."""
-    array: Floats = matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)
+    array: Floats = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
     return array
 
 

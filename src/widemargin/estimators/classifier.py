@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.base import SupportVectorMachine
 from widemargin.estimators.calibration import Calibration
 from widemargin.estimators.folds import out_of_fold
-from widemargin.estimators.multiclass import Contests, encode, sides, tally
+from widemargin.estimators.multiclass import Contests, check_labels, encode, places_of, sides, tally
 from widemargin.estimators.weights import class_weights
 from widemargin.solvers.batch import Settings
 from widemargin.solvers.problem import Solution
@@ -26,12 +26,13 @@ from widemargin.solvers.reuse import Refits
 ENOUGH_MISTAKES = 50  # out of fold, they fix a sigmoid to well within 1% of its log loss
 
 
-def _is_on(probability: bool | str) -> bool:
+def is_on(probability: bool | str) -> bool:
+    """Whether that parameter asks for probabilities."""
     return probability != "deprecated" and bool(probability)  # scikit-learn's default is that word
 
 
 def _asked_for_probabilities(estimator: "Classifier") -> bool:
-    if not _is_on(estimator.probability):
+    if not is_on(estimator.probability):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -106,15 +107,17 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
 
         These lie inside the margin or on the wrong side of it.
         """
-        scores, labels = self._scores(X), column_or_1d(y)
-        if len(labels) != len(scores):
-            raise ValueError(f"X has {len(scores)} rows, but y has {len(labels)}.")
-        if not (known := np.isin(labels, self.classes_)).all():
-            raise ValueError(
-                f"y has the label {labels[~known].tolist()[0]!r}, which is not a class."
-            )
-        margins = self._margins(scores, self.classes_.searchsorted(labels))
+        scores = self._scores(X)
+        margins = self._margins(scores, self._codes_of(y, len(scores)))
         return np.flatnonzero(margins < 1 - self.tol)
+
+    def _codes_of(self, y: Any, n_rows: int) -> Indices:
+        """Each label's place in `classes_`."""
+        labels, classes = check_labels(y, n_rows), self.classes_
+        if (codes := places_of(labels, classes)) is not None:
+            return codes
+        stray = next(label for label in labels.tolist() if label not in classes.tolist())
+        raise ValueError(f"y has the label {stray!r}, which is not among the classes {classes}.")
 
     @property
     def _paired(self) -> bool:
@@ -150,7 +153,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         return winners
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
-        if not _is_on(self.probability):
+        if not is_on(self.probability):
             return self._fit_margins(X, y, weights, settings)
         settings = replace(settings, inherited=replace(settings.inherited, memory=Refits()))
         solutions = self._fit_margins(X, y, weights, settings)
@@ -194,6 +197,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weights)
         if self.class_weight is not None:
             weights = weights * self.class_weight_[codes]
+        self.class_totals_ = np.bincount(codes, weights, len(self.classes_))
         return Contests(codes, weights, len(self.classes_), self._paired)
 
     def _keep_boundaries(self, contests: Contests, solutions: Sequence[Solution]) -> None:

@@ -1,14 +1,33 @@
-"""Scores of training rows from models that have not seen them."""
+"""Hold training rows out, so that they are scored by models that have not seen them."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.arrays import Flags, Floats, Indices
 
 FEW_ROWS = 1000  # get five folds; with more, two thirds of the rows make much the same model
 FIRST_FOLD = 2500  # rows, which are often enough
 ENOUGH_OF_A_CLASS = 25
+MOST_HELD_OUT = 50_000  # enough to know an accuracy to ±0.4 points
+
+
+def shuffled_ranks(codes: Indices, seed: int) -> tuple[Indices, Indices]:
+    """Each row's place in a shuffle of its class, and that class's size."""
+    order = np.random.default_rng(seed).permutation(len(codes))
+    order, sizes = order[codes[order].argsort(kind="stable")], np.bincount(codes)
+    ranks = np.empty(len(codes), np.intp)
+    ranks[order] = np.arange(len(codes)) - (sizes.cumsum() - sizes)[codes[order]]
+    return ranks, sizes[codes]
+
+
+def hold_out(codes: Indices, share: float, seed: int) -> Flags:
+    """The same share of each class, which always keeps a row to train on."""
+    ranks, sizes = shuffled_ranks(codes, seed)
+    held: Flags = ranks < np.minimum(
+        np.rint(min(share, MOST_HELD_OUT / len(codes)) * sizes), sizes - 1
+    )
+    return held
 
 
 def out_of_fold(
@@ -24,11 +43,8 @@ def out_of_fold(
     `score(weights, rows)` fits with those weights and scores those rows. A class's only
     row cannot be held out, so it is scored as it is.
     """
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights > 0))
-    sizes = np.bincount(codes[rows])
-    rows = rows[codes[rows].argsort(kind="stable")]
-    own_size = sizes[codes[rows]]
-    rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[codes[rows]]
+    rows = np.flatnonzero(weights > 0)
+    sizes, (rank, own_size) = np.bincount(codes[rows]), shuffled_ranks(codes[rows], seed)
     folds = rank * (5 if len(rows) < FEW_ROWS else 3) // own_size
     if 6 * FIRST_FOLD < len(rows) > wanted_mistakes:  # a large first fold is taken in two parts
         folds[rank < FIRST_FOLD / len(rows) * own_size] = -1

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled
@@ -17,6 +18,25 @@ from widemargin.solvers.batch import Task
 Formulation: TypeAlias = Callable[[Indices, Floats, Floats], Any]
 
 MOST_PAIRED_CLASSES = 2000  # two million problems
+
+
+def check_labels(y: Any, n_rows: int) -> NDArray[Any]:
+    """One for each row."""
+    labels = np.asarray(y)
+    if labels.shape != (n_rows,):
+        labels = column_or_1d(y, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
+    return labels
+
+
+def places_of(labels: NDArray[Any], classes: NDArray[Any]) -> Indices | None:
+    """Among the sorted classes; None if some label is not one of them."""
+    try:
+        codes: Indices = classes.searchsorted(labels)
+        return None if np.count_nonzero(classes.take(codes, mode="clip") != labels) else codes
+    except (TypeError, IndexError):  # words among numbers, or no classes
+        return None
 
 
 def encode(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:

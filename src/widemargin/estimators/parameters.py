@@ -30,36 +30,40 @@ def _number(holds: Callable[[Any], bool], wanted: str, kind: type = Real) -> Rul
 
 POSITIVE = _number(lambda x: 0 < x < math.inf, "a finite number above 0")
 POSITIVE_OR_INFINITE = _number(lambda x: x > 0, "a number above 0, or np.inf")
-_NON_NEGATIVE = _number(lambda x: 0 <= x < math.inf, "a finite number of 0 or more")
+NON_NEGATIVE = _number(lambda x: 0 <= x < math.inf, "a finite number of 0 or more")
 _COUNT = _number(lambda x: 0 <= x < 2**32, "a whole number of 0 or more", Integral)
 _FLAG = Rule(lambda x: isinstance(x, bool | np.bool_), "True or False")
-_NONE = Rule(lambda x: x is None, "None")
+NONE = Rule(lambda x: x is None, "None")
+AUTO = one_of("auto")
+SIZE = _number(lambda x: x > 0, "a whole number above 0", Integral)
+SHARE = _number(lambda x: 0 < x < 1, "a number between 0 and 1")
 
 RULES: Mapping[str, Rule] = {
     "C": POSITIVE,
+    "average": _FLAG,
     "break_ties": _FLAG,
-    "cache_size": POSITIVE | _NONE,
+    "cache_size": POSITIVE | NONE,
     "calibration": one_of("sigmoid", "isotonic"),
-    "class_weight": Rule(lambda x: isinstance(x, Mapping), "a dict") | one_of("balanced") | _NONE,
+    "class_weight": Rule(lambda x: isinstance(x, Mapping), "a dict") | one_of("balanced") | NONE,
     "coef0": _number(math.isfinite, "a finite number"),
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": _COUNT,
-    "dual": _FLAG | one_of("auto"),
-    "epsilon": _NON_NEGATIVE,
+    "dual": _FLAG | AUTO,
+    "epsilon": NON_NEGATIVE,
     "fit_intercept": _FLAG,
-    "gamma": one_of("scale", "auto") | _NON_NEGATIVE,
+    "gamma": one_of("scale", "auto") | NON_NEGATIVE,
     "intercept_scaling": POSITIVE,
     "kernel": one_of("linear", "poly", "rbf", "sigmoid", "precomputed")
     | Rule(callable, "a function"),
     "max_iter": _number(lambda x: x >= -1, "a whole number, or -1 for no limit", Integral),
-    "max_time": POSITIVE_OR_INFINITE | _NONE,
+    "max_time": POSITIVE_OR_INFINITE | NONE,
     "multi_class": one_of("ovo", "ovr"),
-    "n_jobs": _number(lambda x: x != 0, "a whole number other than 0", Integral) | _NONE,
+    "n_jobs": _number(lambda x: x != 0, "a whole number other than 0", Integral) | NONE,
     "nu": _number(lambda x: 0 < x <= 1, "a number above 0 and at most 1"),
     "probability": _FLAG | one_of("deprecated"),
     "random_state": _COUNT
     | Rule(lambda x: isinstance(x, np.random.RandomState), "a RandomState")
-    | _NONE,
+    | NONE,
     "shrinking": _FLAG,
     "tol": POSITIVE,
     "verbose": _FLAG | _COUNT,

@@ -19,6 +19,7 @@ _CLASSES = {
     "widemargin": [name for name in widemargin.__all__ if name[0].isupper()],
     "widemargin.data.schema": ["Schema"],
     "widemargin.estimators.calibration": ["Calibration"],
+    "widemargin.online.monitor": ["Monitor"],
     "sklearn.impute": ["SimpleImputer"],
     "sklearn.pipeline": ["Pipeline"],
     "sklearn.preprocessing": [

@@ -2,35 +2,17 @@
 
 import numpy as np
 
-from widemargin.compute.arrays import Flags, Floats, Indices
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.estimators.folds import shuffled_ranks
 
 FOLDS = 5
-MOST_HELD_OUT = 50_000  # enough to know an accuracy to ±0.4 points
 SEARCH_ROWS, MOST_SEARCH_ROWS = 6000, 20_000
 ENOUGH_OF_A_CLASS = 200  # the search's sample grows until the rarest class has this many rows
 
 
-def _ranks(codes: Indices, seed: int) -> tuple[Indices, Indices]:
-    """Each row's place in a shuffle of its class, and that class's size."""
-    order = np.random.default_rng(seed).permutation(len(codes))
-    order, sizes = order[codes[order].argsort(kind="stable")], np.bincount(codes)
-    ranks = np.empty(len(codes), np.intp)
-    ranks[order] = np.arange(len(codes)) - (sizes.cumsum() - sizes)[codes[order]]
-    return ranks, sizes[codes]
-
-
-def hold_out(codes: Indices, share: float, seed: int) -> Flags:
-    """The same share of each class, which always keeps a row to train on."""
-    ranks, sizes = _ranks(codes, seed)
-    held: Flags = ranks < np.minimum(
-        np.rint(min(share, MOST_HELD_OUT / len(codes)) * sizes), sizes - 1
-    )
-    return held
-
-
 def search_rows(codes: Indices, seed: int) -> Indices:
     """A sample that is large enough to rank candidates on."""
-    ranks, sizes = _ranks(codes, seed)
+    ranks, sizes = shuffled_ranks(codes, seed)
     wanted = np.clip(ENOUGH_OF_A_CLASS / sizes.min() * len(codes), SEARCH_ROWS, MOST_SEARCH_ROWS)
     wanted = wanted if codes.max() == 1 else SEARCH_ROWS  # among many, a rare class decides little
     return np.flatnonzero(ranks < np.maximum(wanted / len(codes) * sizes, FOLDS))
@@ -38,7 +20,7 @@ def search_rows(codes: Indices, seed: int) -> Indices:
 
 def folds(codes: Indices, seed: int) -> list[tuple[Indices, Indices]]:
     """Training and test rows. A class's only row is never held out."""
-    ranks, sizes = _ranks(codes, seed)
+    ranks, sizes = shuffled_ranks(codes, seed)
     count = min(FOLDS, int(np.sort(np.bincount(codes))[-2]))  # each fold tests two classes or more
     numbers = np.where(sizes > 1, (ranks + codes) % count, -1)
     return [
@@ -53,7 +35,7 @@ def resampled(codes: Indices, up: bool, seed: int) -> Floats:
 
     As weights, a row's copies always stay together on one side of a fold.
     """
-    ranks, sizes = _ranks(codes, seed)
+    ranks, sizes = shuffled_ranks(codes, seed)
     size = sizes.max() if up else sizes.min()
     draws: Floats = size // sizes + (ranks < size % sizes) * 1.0
     return draws

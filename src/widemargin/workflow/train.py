@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing
 from widemargin.compute.arrays import Indices, Matrix
 from widemargin.data.examples import Examples
 from widemargin.data.labels import find_label, usual_positive
+from widemargin.estimators.folds import hold_out
 from widemargin.selection.answers import Answers
 from widemargin.selection.evaluation import Evaluation, paired
 from widemargin.selection.pipelines import preprocess, transform, unwrap
@@ -106,7 +107,7 @@ class _Trainer:
     def run(self) -> Training:
         examples, plan, recipe = self.examples, self.plan, self.plan.recipe
         codes = np.unique(examples.y, return_inverse=True)[1]
-        held = splits.hold_out(codes, recipe.hold_out, recipe.seed)
+        held = hold_out(codes, recipe.hold_out, recipe.seed)
         part, evaluation = self._part(codes, ~held), None
         sample = self._sample(part)
         tunings = self._search(part.X, sample)

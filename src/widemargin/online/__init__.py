@@ -1,0 +1,1 @@
+"""Streams that never end: learning from them, and watching them."""
