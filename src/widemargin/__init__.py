@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from widemargin.selection.evaluation import evaluate as evaluate
     from widemargin.selection.search import SearchCV as SearchCV
     from widemargin.selection.threshold import ThresholdClassifier as ThresholdClassifier
+    from widemargin.workflow.export import export as export
     from widemargin.workflow.model_file import load as load
     from widemargin.workflow.model_file import save as save
+    from widemargin.workflow.shortcut import train as train
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
@@ -36,9 +38,11 @@ _HOMES = {
     "ThresholdClassifier": "selection.threshold",
     "compare": "selection.evaluation",
     "evaluate": "selection.evaluation",
+    "export": "workflow.export",
     "l1_min_c": "estimators.bounds",
     "load": "workflow.model_file",
     "save": "workflow.model_file",
+    "train": "workflow.shortcut",
 }
 __all__ = list(_HOMES)
 

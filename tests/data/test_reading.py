@@ -99,7 +99,7 @@ def test_compression_encoding_and_no_header(read):
         (CLEAN.replace("cat", "café").encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         ("a;kind\n1.234;x\n12;y\n", "--decimal"),
-        ("a,kind\n" + "".join(f"{k % 3},{k}\n" for k in range(50)), "identifiers or quantities"),
+        ("a,kind\n" + "".join(f"{k % 3},{k}\n" for k in range(80)), "identifiers or quantities"),
         ("1 1:2\n2 1:3\n\n1 3:1 2:1\n1 1:1\n", "Line 4 must list"),
         ("1 1:2\n2 1:nan\n1 1:1\n", "Line 2 must list"),
     ],

@@ -1,8 +1,10 @@
 """The commands that apply a model to a file."""
 
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from widemargin.cli import display
 from widemargin.cli.options import OUTPUT, Data, Json, Label, Reading, ReportFile
@@ -14,8 +16,9 @@ def predict(
     model: Path,
     data: Data,
     /,
-    *,
+    *more: Path,
     output: Annotated[Path | None, OUTPUT] = None,
+    keep: Sequence[str] = (),
     dialect: Reading = Dialect(),
 ) -> None:
     """Write a CSV with each row's prediction, decision values and any probabilities.
@@ -25,26 +28,32 @@ def predict(
     model
         A model file.
     data
-        The rows, with the columns that the model was trained on; - is standard input.
+        Rows with the model's columns, a picture or a folder; - is standard input.
+    more
+        Further files of the same kind.
     output
         The file to write, in place of standard output.
+    keep
+        A column to copy across, such as an identifier. Repeat it for more.
     """
     from widemargin.data.files import naming
+    from widemargin.data.writing import write_csv
     from widemargin.workflow import atomic, model_file
-    from widemargin.workflow.predict import Predictor, write_csv
+    from widemargin.workflow.predict import Predictor
 
-    atomic.check_outputs([output], [model, data])
+    atomic.check_outputs([output], [model, data, *more])
     predictor = Predictor.of(model_file.load(model))
-    with naming(data):
-        records = predictor.read(data, dialect)
-        table = predictor.predictions(records)
-    display.show_notes(records.notes)
-    if output is None:
-        sys.stdout.flush()
-        write_csv(table, sys.stdout.buffer)
-        return
-    with atomic.replacing(output) as file:
-        write_csv(table, file)
+
+    def chunks() -> Iterator[Any]:
+        for path in (data, *more):
+            with naming(path):
+                for records in predictor.chunks(path, dialect, keep):
+                    display.show_notes(records.notes)
+                    yield predictor.predictions(records, keep)
+
+    sys.stdout.flush()
+    with atomic.replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+        write_csv(chunks(), file)
 
 
 def evaluate(
@@ -126,7 +135,7 @@ def _judge(
     predictors = [Predictor.of(model) for model in models]
     with naming(data):
         records = predictors[0].read(data, dialect, labelling[0])
-        result, notes = judge(predictors, records, *labelling)
+        result, rows, notes = judge(predictors, records, *labelling)
     display.show_notes(notes := records.notes + notes)
     names = [path.name for path in paths]
     names = names if len(set(names)) == len(names) else [str(path) for path in paths]
@@ -140,6 +149,8 @@ def _judge(
 
         page = Report(f"{' against '.join(names)} on {data.name}", {}, notes)
         page.add_evaluation(result, names, metric)
+        if predictors[0].schema.handwriting:
+            page.add_mistakes(result, predictors[0].schema.transform(records)[rows])
         if len(models) == 1:
             page.add_weights(models[0])
         page.write(report)

@@ -23,7 +23,7 @@ def show_notes(notes: Iterable[str]) -> None:
 def show_facts(facts: Mapping[str, str]) -> None:
     """A line for each."""
     for title, text in facts.items():
-        print(f"{title:<12} {inert(text)}", flush=True)
+        print(f"{title:<13} {inert(text)}", flush=True)
 
 
 def show_listings(listings: Sequence["Listing"], verdict: str = "") -> None:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
-from widemargin.cli import applying, training
+from widemargin.cli import applying, serving, training
 from widemargin.cli.display import inert
+from widemargin.compute.extras import MissingExtraError
 
 app = App(
     name="widemargin",
@@ -16,9 +17,11 @@ app = App(
     default_parameter=Parameter(negative_iterable=(), show_default=False),
     result_action="return_none",
 )
-for place, command in enumerate(
-    (training.train, applying.predict, applying.evaluate, applying.compare, training.demo)
-):
+COMMANDS = (
+    *(training.train, applying.predict, applying.evaluate, applying.compare),
+    *(training.update, serving.serve, serving.experiment, training.export, training.demo),
+)
+for place, command in enumerate(COMMANDS):
     app.command(command, sort_key=place)
 
 
@@ -31,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (ValueError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError, MissingExtraError) as error:
             _complain("Error", _cause(error))
             return 1
     return 0

@@ -1,16 +1,16 @@
-"""The commands that make a model."""
+"""The commands that make or change a model."""
 
 import sys
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from widemargin.cli import display
 from widemargin.cli.applying import predict
 from widemargin.cli.options import OUTPUT, Data, Flag, Json, Reading, ReportFile
+from widemargin.data.choices import Choices
 from widemargin.data.dialect import Dialect
 from widemargin.workflow.recipe import Recipe
 
@@ -20,11 +20,11 @@ def train(
     /,
     *,
     output: Annotated[Path, OUTPUT],
-    target: str | None = None,
-    drop: Sequence[str] = (),
-    exact_labels: Flag = False,
     report: ReportFile = None,
     json: Json = False,
+    choices: Annotated[
+        Choices, Parameter(name="*", group="Columns, by name or position from 1")
+    ] = Choices(),
     recipe: Annotated[Recipe, Parameter(name="*", group="Training")] = Recipe(),
     dialect: Reading = Dialect(),
 ) -> None:
@@ -33,30 +33,21 @@ def train(
     Parameters
     ----------
     data
-        A numeric CSV or LIBSVM file, which may be compressed; - is standard input.
+        A table, a LIBSVM or IDX file, or a folder of texts or pictures with a subfolder for each
+        class; - is standard input.
     output
         The model file to write.
-    target
-        The column of labels: its name, or its position from 1. A LIBSVM file needs none.
-    drop
-        A column to leave out. Repeat it for more.
-    exact_labels
-        Keep labels apart that differ only by case, spacing or a final full stop.
     """
-    from widemargin.data.examples import take_examples
-    from widemargin.data.files import naming, read_records
     from widemargin.workflow import atomic, model_file, summary
-    from widemargin.workflow import train as training
+    from widemargin.workflow.shortcut import read_examples
+    from widemargin.workflow.training import train_on
 
     atomic.check_outputs([output, report], [data])
-    with naming(data):
-        records = read_records(data, dialect, [target] if target else [])
-        examples = take_examples(records, target, drop, exact_labels=exact_labels)
-    del records
-    display.show_notes(examples.notes)
+    examples = read_examples(data, dialect, choices)
     if not json:
         display.show_facts(summary.describe_data(examples))
-    result = training.train(examples, recipe, display.show_note, sys.stderr.isatty())
+    display.show_notes(examples.notes)
+    result = train_on(examples, recipe, display.show_note, sys.stderr.isatty())
     model_file.save(result.model, output)
     if json:
         display.show_json(result.to_dict())
@@ -71,17 +62,104 @@ def train(
         training_report(data.name, examples, result).write(report)
 
 
+def update(
+    model: Path,
+    data: Data,
+    /,
+    *,
+    output: Annotated[Path | None, OUTPUT] = None,
+    target: str | None = None,
+    batch: int = 50,
+    checkpoints: Flag = False,
+    json: Json = False,
+    dialect: Reading = Dialect(),
+) -> None:
+    """Score new labelled rows, learn from them, and replace the model.
+
+    Parameters
+    ----------
+    model
+        A linear or online model.
+    data
+        The new rows in order, with their labels; - is standard input.
+    output
+        Write the new model here, and leave the old one as it is.
+    target
+        The column of labels, if it is not the one that the model was trained on.
+    batch
+        Rows that are scored before any of them is learnt; 50 by default.
+    checkpoints
+        Also save after every chunk of the data, for a stream that does not end.
+    """
+    from widemargin.data.files import naming
+    from widemargin.workflow import atomic, model_file, summary
+    from widemargin.workflow.predict import Predictor
+    from widemargin.workflow.update import Updater, learning
+
+    atomic.check_outputs([output := output or model], [data])
+    learner = learning(model_file.load(model))
+    updater, told = Updater(Predictor.of(learner), target, batch), 0
+    with naming(data):
+        for records in updater.predictor.chunks(data, dialect, [target]):
+            display.show_notes(records.notes + updater.learn(records))
+            if drifts := [row for row in updater.monitor.drifts if row > told]:
+                display.show_note(summary.describe_drifts(drifts))
+            told = updater.monitor.rows
+            if checkpoints:
+                model_file.save(learner, output)
+        if told == 0:
+            raise ValueError("None of its rows has a label.")
+    model_file.save(learner, output)
+    monitor, classes = updater.monitor, (len(updater.seen), updater.predictor.schema.positive)
+    if json:
+        figures = {"rows": monitor.rows, "accuracy": monitor.accuracy, "drifts": monitor.drifts}
+        display.show_json(figures | {"latest": monitor.rolling(*classes)})
+    else:
+        display.show_facts(summary.describe_stream(monitor, *classes) | {"Saved": str(output)})
+
+
+def export(
+    model: Path,
+    /,
+    *,
+    format: Literal["onnx", "libsvm"],
+    output: Annotated[Path | None, OUTPUT] = None,
+    double: Flag = False,
+) -> None:
+    """Write a model of numeric columns for ONNX Runtime or for svm-predict.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    format
+        The format to write.
+    output
+        By default, the model's name with the format as a further ending.
+    double
+        The ONNX model takes float64 rows in place of float32.
+    """
+    from widemargin.workflow import atomic, model_file
+    from widemargin.workflow.export import export as write
+
+    output = output or model.with_name(f"{model.name}.{format}")
+    atomic.check_outputs([output, output.with_name(f"{output.name}.range")], [model])
+    display.show_notes(write(model_file.load(model), output, format, double=double))
+    display.show_facts({"Saved": str(output)})
+
+
 def demo(*, report: ReportFile = None) -> None:
     """Train on scikit-learn's handwritten digits, save the model, and read ten new ones."""
     from widemargin.workflow.demo import write_digits
 
     with tempfile.TemporaryDirectory() as folder:
         known, new = write_digits(Path(folder))
-        model = Path(folder, "digits.model")
-        train(known, target="digit", output=model, report=report, recipe=Recipe(probability=True))
-        print("\nPredictions for ten new images, which show the digits 0 to 9:")
-        predict(model, new, output=Path(folder, "predictions.csv"))
-        lines = Path(folder, "predictions.csv").read_text().splitlines()[1:]
+        model, answers = Path(folder, "digits.model"), Path(folder, "predictions.csv")
+        choices, recipe = Choices(target="digit"), Recipe(probability=True)
+        train(known, output=model, report=report, choices=choices, recipe=recipe)
+        predict(model, new, output=answers)
+        lines = answers.read_text().splitlines()[1:]
+    print("\nPredictions for ten new images, which show the digits 0 to 9:")
     print(*(line.partition(",")[0] for line in lines))
     if report:
         print(f"\nThe report is in {report}.")

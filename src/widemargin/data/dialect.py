@@ -1,7 +1,9 @@
 """What a user can say about a file when it cannot be inferred."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
+
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,17 +12,36 @@ class Dialect:
 
     Parameters
     ----------
+    format
+        By default the file's ending decides, and anything else is delimited text or LIBSVM.
     separator
         The character between cells, or "tab".
     decimal
         The decimal mark.
+    dates
+        Whether 01/02/2030 has the day or the month first.
     header
         Whether a row of column names comes before the data.
     encoding
         The text encoding, such as cp1252 or utf-16.
+    sheet
+        The worksheet, if several hold data.
     """
 
+    format: Literal["text", "excel", "parquet", "jsonl", "npz", "idx"] | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
+    dates: DateOrder | None = None
     header: bool | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a reader may assume of a file, from the command or the model that it is for."""
+
+    names: tuple[str, ...] = ()  # that a header is likely to have
+    lone_text: bool = False  # one text is all that a row needs, so a line may be a row
+    documents: bool = False  # a .txt file is one row
+    chunked: bool = False  # memory must not grow with the file

@@ -1,111 +1,144 @@
-"""Split a training file into features and labels."""
+"""Split a training file into fields and labels."""
 
-import re
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.arrays import Floats, Matrix
+from widemargin.compute.arrays import Matrix
+from widemargin.data.choices import Choices
+from widemargin.data.dates import date_order
+from widemargin.data.embedding import Embedder
+from widemargin.data.fields import Fields
 from widemargin.data.files import Records
+from widemargin.data.handwriting import SIDE
+from widemargin.data.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT, infer_kind
 from widemargin.data.labels import Labels
+from widemargin.data.leaks import find_leaks
 from widemargin.data.libsvm import SparseTable
-from widemargin.data.names import NameIndex, listing, name_key
-from widemargin.data.scaling import scaling_steps
+from widemargin.data.names import NameIndex, listing
+from widemargin.data.pictures import Pictures
 from widemargin.data.schema import Schema
 from widemargin.data.table import Table
 
 DENSE_SHARE = 0.1  # LIBSVM rows with this share of their values filled in are treated as a table
-_ROW_NAMES = re.compile(r"|id|rowid|unnamed:0")
+DROPPED = "drop"
 
 
 @dataclass(frozen=True)
 class Examples:
     """Labelled rows, and how they were taken from their file."""
 
-    X: Matrix
+    X: Matrix | Fields
     y: NDArray[Any]
     schema: Schema
+    taken: Mapping[str, list[str]]  # the columns of each kind, among them those left out
     notes: list[str]
 
-    @property
-    def steps(self) -> list[tuple[str, Any]]:
-        """The unfitted preprocessing that suits them."""
-        return scaling_steps(self.X)
 
-
-def take_examples(
-    records: Records, target: str | None, drop: Sequence[str] = (), *, exact_labels: bool = False
-) -> Examples:
-    """`target` and `drop` name a table's columns, or number them from 1."""
-    notes = list(records.notes)
-    if isinstance(records, SparseTable):
-        if drop:
-            raise ValueError("--drop needs a table, but this is a LIBSVM file.")
-        schema, cells = _sparse_schema(records), records.labels
-        X = schema.transform(records)
-    else:
-        if target is None:
-            raise ValueError(f"Name its column of labels with --target: {listing(records.names)}.")
-        place = records.place(target)
-        X, schema = _table_features(records, place, {records.place(name) for name in drop}, notes)
-        cells = records.columns[place]
-    labels = Labels.of(cells, exact=exact_labels)
-    if len(labels.spellings) < 2:
+def take_examples(records: Records, choices: Choices) -> Examples:
+    """Rows without a label are left out."""
+    table = records if isinstance(records, Table) else None
+    target = (
+        table.place(choices.target) if table and (choices.target and table.labels is None) else None
+    )
+    cells = records.labels if table is None or target is None else table.text(target)
+    if cells is None and table:
+        raise ValueError(f"Name its column of labels with --target: {listing(table.names)}.")
+    if cells is None:
         raise ValueError(
-            f"Training needs two classes or more, but it has {listing(labels.spellings) or 'none'}."
+            "It has no labels: an IDX file needs its labels file beside it, and .npz a y."
         )
-    schema.spellings = [labels.spellings[k] for k in labels.values.argsort()]
-    labelled = labels.codes >= 0
-    X = X if labelled.all() else X[labelled]
-    return Examples(X, labels.values[labels.codes[labelled]], schema, notes + labels.notes)
+    labels = Labels.of(cells, exact=choices.exact_labels)
+    if len(labels.spellings) < 2:
+        hint = " A folder needs a subfolder for each class." * (not labels.spellings)
+        raise ValueError(
+            f"Training needs two classes or more, but it has {listing(labels.spellings) or 'none'}.{hint}"
+        )
+    X, taken = None, {}
+    if table:
+        schema, taken, X = _table_schema(table, target, choices)
+    elif any(getattr(choices, kind) for kind in (DROPPED, NUMBER, CATEGORY, DATE, TEXT)):
+        raise ValueError("It is not a table, so it has no columns to name.")
+    elif isinstance(records, SparseTable):
+        schema = _sparse_schema(records, choices.handwriting)
+    else:
+        schema = Schema(np.arange(SIDE**2), SIDE**2)
+    schema.handwriting = choices.handwriting or isinstance(records, Pictures)
+    if choices.embed is not None:
+        if TEXT not in taken:
+            raise ValueError("--embed needs a column of text. Name one with --text.")
+        schema.embedder = Embedder.fetch(choices.embed)
+    X = schema.transform(records) if X is None or schema.handwriting else X
+    order, labelled = labels.values.argsort(), labels.codes >= 0
+    schema.spellings = [labels.spellings[k] for k in order]
+    X, codes = X if labelled.all() else X[labelled], labels.codes[labelled]
+    leaks = find_leaks(Fields.of(X), schema.get_feature_names_out(), codes, labels.spellings)
+    return Examples(X, labels.values[codes], schema, taken, [*records.notes, *labels.notes, *leaks])
 
 
-def _sparse_schema(records: SparseTable) -> Schema:
+def _sparse_schema(records: SparseTable, pixels: bool) -> Schema:
     indices = np.unique(records.values.indices).astype(np.intp)
     if len(indices) == 0:
         raise ValueError("It has no features.")
     first = min(int(indices[0]), 1)
+    width = int(indices[-1]) + 1 - first
+    if pixels:  # the last ones may be blank in every picture
+        if (width := (math.isqrt(width - 1) + 1) ** 2) > 10 * len(indices):
+            raise ValueError("Its indices are too scattered to be the pixels of a picture.")
+        return Schema(np.arange(width), width, first_index=first)
     sparse = records.values.nnz < DENSE_SHARE * len(records) * len(indices)
-    return Schema(indices - first, int(indices[-1]) + 1 - first, first_index=first, sparse=sparse)
+    return Schema(indices - first, width, first_index=first, sparse=sparse)
 
 
-def _table_features(
-    table: Table, target: int, dropped: set[int], notes: list[str]
-) -> tuple[Floats, Schema]:
-    # Row numbers give the label away whenever a file is sorted by it.
-    identifiers = [
-        at for at, name in enumerate(table.names) if _ROW_NAMES.fullmatch(name_key(name))
-    ]
-    left_out = {target, *dropped, *identifiers}
-    places = np.array(
-        [place for place in range(len(table.columns)) if place not in left_out], np.intp
-    )
-    try:
-        X = table.numbers(places)
-    except ValueError as error:
-        raise ValueError(f"{error} Features must be numbers; --drop leaves a column out.") from None
-    counting = (X[-1] - X[0] == len(X) - 1) & (len(X) >= 20) & (len(places) > 1)
-    counting[counting] = (np.diff(X[:, counting], axis=0) == 1).all(axis=0)
-    empty = np.isnan(X).all(axis=0)
-    for reason, some in (
-        ("identifiers", [*identifiers, *places[counting]]),
-        ("empty", places[empty]),
-    ):
-        if shown := [
-            table.names[at] or int(at) + 1 for at in some if at != target and at not in dropped
-        ]:
-            notes.append(f"Left out as {reason}: column {listing(shown)}.")
-    if (counting | empty).any():
-        X, places = X[:, ~(counting | empty)], places[~(counting | empty)]
-    if len(places) == 0:
+def _given_kinds(table: Table, target: int | None, choices: Choices) -> dict[int, str]:
+    kinds: dict[int, str] = {}
+    for kind in (DROPPED, NUMBER, CATEGORY, DATE, TEXT):
+        names = getattr(choices, kind)
+        for name in [names] if isinstance(names, str) else names:
+            place = table.place(str(name))
+            if place == target or kinds.setdefault(place, kind) != kind:
+                raise ValueError(f"Column {table.names[place]!r} is named for two things.")
+    return kinds
+
+
+def _table_schema(
+    table: Table, target: int | None, choices: Choices
+) -> tuple[Schema, dict[str, list[str]], Matrix | None]:
+    """Also the columns by kind and, if all are numbers, their matrix."""
+    documents = table.labels is not None and table.header == ["file", "text"]
+    kinds = {0: IDENTIFIER, 1: TEXT} if documents else _given_kinds(table, target, choices)
+    others, values = [place for place in range(len(table.columns)) if place != target], {}
+    for place in others:
+        if place not in kinds:
+            kinds[place], values[place] = infer_kind(table, place)
+            kinds[place] = (
+                NUMBER if choices.handwriting and kinds[place] != IDENTIFIER else kinds[place]
+            )
+    if len(others) == 1 and kinds[others[0]] == IDENTIFIER and table.parse(others[0])[1].any():
+        kinds[others[0]] = TEXT  # names or addresses, whose spelling is all there is to learn from
+    used = [place for place in others if kinds[place] not in (DROPPED, IDENTIFIER, EMPTY)]
+    if not used:
         raise ValueError("It has no features beside the target.")
-    schema = Schema(places - (places > target), len(table.columns) - 1, target_place=target)
+    taken = defaultdict(list)
+    for place in others:
+        taken[kinds[place]].append(table.names[place] or str(place + 1))
+    schema = Schema(
+        np.searchsorted(others, used), len(others), target_place=target, documents=documents
+    )
     if table.header:
-        schema.names = table.header[:target] + table.header[target + 1 :]
-        schema.target, index = table.header[target], NameIndex(table.header)
-        for place in (target, *places):
+        schema.names, index = [table.header[place] for place in others], NameIndex(table.header)
+        schema.target = None if target is None else table.header[target]
+        for place in [*used, *([] if target is None else [target])]:
             index.find(table.header[place])  # refuses a name that is used twice
-    return np.ascontiguousarray(X), schema
+    if any(kinds[place] != NUMBER for place in used):
+        schema.kinds = [kinds[place] for place in used]
+        orders = (date_order(table, place) for place in used if kinds[place] == DATE)
+        schema.dates = next(filter(None, orders), None)
+    parsed = [values.get(place) for place in used]
+    ready = schema.kinds is None and all(column is not None for column in parsed)
+    return schema, dict(taken), np.array(parsed).T if ready else None

@@ -1,44 +1,98 @@
-"""Open a data file, whichever its format."""
+"""Open a data file or folder, whichever its format."""
 
+import bz2
+import gzip
 import io
+import itertools
+import lzma
+import re
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from widemargin.data.dialect import Dialect
+from widemargin.data import folders, structured
+from widemargin.data.delimited import read_delimited
+from widemargin.data.dialect import Dialect, Expected
+from widemargin.data.layout import LONGEST_ROW
 from widemargin.data.libsvm import SparseTable, is_libsvm, read_libsvm
-from widemargin.data.table import Table, read_table
+from widemargin.data.pictures import Pictures
+from widemargin.data.table import Table, as_column
 
-Records: TypeAlias = Table | SparseTable
+Records: TypeAlias = Table | SparseTable | Pictures
+
+BLOCK = 2**22  # characters of text that are parsed at once
+_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    ".npz": "npz",
+}
 
 
-def read_records(path: Path, dialect: Dialect, known: Collection[str] = ()) -> Records:
-    """Delimited text or LIBSVM, compressed or not; "-" is standard input.
+def _only_member(file: BinaryIO) -> Any:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.match(r"__MACOSX|.*/$", name)]
+    if len(names) != 1:
+        raise ValueError(f"It holds {len(names)} files, not one. Unpack it.")
+    return archive.open(names[0])
 
-    `known` are names that a header is likely to have.
-    """
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-        codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(path.suffix.lower())
-        try:
-            stream = pa.input_stream(file, codec) if codec else file
-            with io.TextIOWrapper(stream, dialect.encoding) as decoder:
-                text = decoder.read().removeprefix("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise ValueError(
-                f"It is not {dialect.encoding} text ({error}). "
-                "Name its encoding with --encoding, such as cp1252 or utf-16."
-            ) from None
-        except OSError as error:
-            raise ValueError(f"It cannot be read: {error}") from None
-    if "\0" in text:
-        raise ValueError("It holds NUL characters. If it is UTF-16 text, give --encoding.")
-    if dialect.separator is None and is_libsvm(text):
-        return read_libsvm(text)
-    return read_table(text, dialect, known)
+
+_UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda file: pa.input_stream(file, "zstd"),
+    ".zip": _only_member,
+}
+
+
+def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
+    """A file's rows in order, some at a time; "-" is standard input."""
+    count = 0
+    try:
+        for records in _chunks(path, dialect, expected):
+            count += len(records)
+            if len(records):
+                yield records
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"It is not {dialect.encoding} text ({error}). Name its encoding with --encoding, "
+            "such as cp1252 or utf-16, or its --format."
+        ) from None
+    except (ValueError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has its own errors for damage
+        if isinstance(error, OSError) and error.filename:
+            raise
+        raise ValueError(f"It is damaged, or not what its ending says ({error}).") from None
+    if count == 0:
+        raise ValueError("It has no rows of data.")
+
+
+def read_records(path: Path, dialect: Dialect, expected: Expected) -> Records:
+    """All of a file, less a last row of totals."""
+    first, *rest = parts = list(read_chunks(path, dialect, expected))
+    if isinstance(first, SparseTable):
+        return SparseTable.joined(parts)  # type: ignore[arg-type]
+    if isinstance(first, Pictures) or first.labels is not None:
+        return first
+    table = _joined(parts) if rest else first  # type: ignore[arg-type]
+    cells = table.text(0)
+    last = cells[-1].as_py()
+    if (
+        last.lower().rstrip(":") in ("total", "totals", "grand total")
+        and 0 < pc.index(cells, last).as_py() == len(cells) - 1
+    ):
+        notes = ["The last row holds totals, and is left out."]
+        return replace(table, columns=[column[:-1] for column in table.columns], notes=notes)
+    return table
 
 
 @contextmanager
@@ -47,4 +101,92 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
+        name = "standard input" if str(path) == "-" else str(path)
+        raise ValueError(
+            str(error) if str(error).startswith(f"{name} ") else f"{name}: {error}"
+        ) from None
+
+
+def _chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
+    name = path.stem if path.suffix.lower() in _UNPACKERS else path.name
+    idx = "idx" if "idx3" in name and name.endswith("ubyte") else "text"
+    kind = dialect.format or _FORMATS.get(Path(name).suffix.lower(), idx)
+    if path.is_dir():
+        yield from folders.read_folder(path, dialect, expected)
+    elif folders.is_picture(path) or (expected.documents and path.suffix.lower() == ".txt"):
+        path.stat()
+        yield folders.read_files([path], [""], dialect, [])
+    else:
+        with _opened(path) as file:
+            yield from _file_chunks(file, path, kind, dialect, expected)
+
+
+def _file_chunks(
+    file: Any, path: Path, kind: str, dialect: Dialect, expected: Expected
+) -> Iterator[Records]:
+    if kind == "idx":
+        images, labels = structured.read_idx(file, 3), None
+        beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+        if beside != path and beside.exists():
+            with naming(beside), _opened(beside) as other:
+                labels = as_column(structured.read_idx(other, 1))
+            if len(labels) != len(images):
+                raise ValueError(
+                    f"It has {len(images):,} pictures, but {beside} has {len(labels):,} labels."
+                )
+        yield Pictures(images, None, labels)
+    elif kind in ("excel", "parquet", "npz"):
+        jumping = (
+            file
+            if path.is_file() and path.suffix.lower() not in _UNPACKERS
+            else io.BytesIO(file.read())
+        )
+        yield from getattr(structured, f"read_{kind}")(jumping, dialect, expected)
+    else:
+        blocks = _blocks(io.TextIOWrapper(file, dialect.encoding))
+        start = next(blocks, "").removeprefix("\ufeff")
+        blocks = itertools.chain([start], blocks)
+        if kind == "jsonl" or (dialect.format is None and start.startswith('{"')):
+            yield from structured.read_json_lines(blocks, dialect, expected)
+        elif dialect.separator is None and not expected.lone_text and is_libsvm(start):
+            yield from read_libsvm(blocks)
+        else:
+            yield from read_delimited(blocks, dialect, expected)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with ExitStack() as stack:
+        file = stack.enter_context(sys.stdin.buffer if str(path) == "-" else path.open("rb"))
+        unpack = _UNPACKERS.get(path.suffix.lower())
+        yield stack.enter_context(unpack(file)) if unpack else file
+
+
+def _blocks(text: io.TextIOWrapper) -> Iterator[str]:
+    """Of whole lines."""
+    with text:
+        while block := text.read(BLOCK):
+            block += (rest := text.readline(LONGEST_ROW))
+            if len(rest) == LONGEST_ROW:
+                raise ValueError(f"It has a line of over {LONGEST_ROW:,} characters.")
+            if "\0" in block:
+                raise ValueError("It holds NUL characters. If it is UTF-16 text, give --encoding.")
+            yield block
+
+
+def _joined(parts: list[Table]) -> Table:
+    """In JSON Lines, a later part may have further columns, or other types."""
+    columns = []
+    for place in range(len(parts[-1].columns)):
+        alike = (
+            len({part.columns[place].type if place < len(part.columns) else None for part in parts})
+            == 1
+        )
+        pieces = [
+            part.columns[place] if alike
+            else part.text(place) if place < len(part.columns)
+            else pa.chunked_array([pa.nulls(len(part), pa.large_string())])
+            for part in parts
+        ]  # fmt: skip
+        columns.append(pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks]))
+    return replace(parts[-1], columns=columns, first_row=0)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from widemargin.compute.arrays import Indices
 from widemargin.data.names import fold, listing
 from widemargin.data.numbers import MISSING
+from widemargin.data.table import Table, distinct
 
 MOST_CLASSES = 2000
 _AFFIRMING = ("1", "yes", "y", "true", "positive", "pos")
@@ -27,9 +29,12 @@ class Labels:
     notes: list[str]
 
     @classmethod
-    def of(cls, cells: pa.ChunkedArray, *, exact: bool = False) -> "Labels":
-        """Unless `exact`, spellings that differ by case, spacing or a final stop are one class."""
-        written, codes = _distinct(cells)
+    def of(cls, cells: pa.ChunkedArray, *, exact: bool = False, known: int = 0) -> "Labels":
+        """Unless `exact`, spellings that differ by case, spacing or a final stop are one class.
+
+        `known` is the number of classes of the model that they are for.
+        """
+        written, codes = distinct(Table(None, [cells]).text(0))
         counts = np.bincount(codes)
         groups: dict[str, list[int]] = {}
         for k in np.argsort(-counts, kind="stable").tolist():
@@ -37,7 +42,7 @@ class Labels:
         numeric = all(_WHOLE.fullmatch(key) or key in MISSING for key in groups)
         for key in MISSING if numeric else ("", "?"):  # among words, NA may well be a class
             groups.pop(key, None)
-        if len(groups) > MOST_CLASSES or len(groups) > max(20, len(codes) / 2):
+        if len(groups) > MOST_CLASSES or len(groups) - known > max(30, len(codes) / 2):
             raise ValueError(
                 f"The target has {len(groups):,} different values in {len(codes):,} rows, so it "
                 f"holds identifiers or quantities. It must hold classes, at most {MOST_CLASSES:,}."
@@ -67,19 +72,21 @@ def label_key(label: str) -> str:
     return str(int(whole[1])) if whole else key.removesuffix(".") or key
 
 
+@lru_cache(2**14)
+def category_key(cell: str) -> str:
+    """As `label_key`, and empty for any spelling of a missing value."""
+    return "" if fold(cell) in MISSING else label_key(cell)
+
+
 def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:
     """The cells as a model's classes, which come first. Any others follow them."""
-    labels = Labels.of(cells, exact=len(set(map(label_key, spellings))) < len(spellings))
+    labels = Labels.of(
+        cells, exact=len(set(map(label_key, spellings))) < len(spellings), known=len(spellings)
+    )
     written = respell(labels.spellings, spellings)
     known = {spelling: place for place, spelling in enumerate(spellings)}
-    new = [each for each in written if each not in known]
-    if len(new) == len(written):
-        raise ValueError(
-            f"None of its labels ({listing(new)}) is a class of the model ({listing(spellings)})."
-        )
     codes = np.array([known.setdefault(each, len(known)) for each in written] + [-1])
-    notes = [f"The model has no class {listing(new)}; those rows count as mistakes."] * bool(new)
-    return Labels([*spellings, *new], codes[labels.codes], labels.notes + notes)
+    return Labels(list(known), codes[labels.codes], labels.notes)
 
 
 def respell(labels: Sequence[str], spellings: Sequence[str]) -> list[str]:
@@ -101,8 +108,3 @@ def usual_positive(spellings: Sequence[str], sizes: Indices) -> int:
     affirming = [label_key(each) in _AFFIRMING for each in spellings]
     numbered = {label_key(each) for each in spellings} == {"1", "2"}
     return affirming.index(True) if any(affirming) and not numbered else int(sizes[1] <= sizes[0])
-
-
-def _distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
-    encoded = cells.combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

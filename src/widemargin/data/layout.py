@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from widemargin.data.dialect import Dialect
+from widemargin.data.dialect import Dialect, Expected
 from widemargin.data.names import name_key
 from widemargin.data.numbers import MISSING
 
 SEPARATORS = "\t;|, "  # on a tie the earlier wins: it is the less likely to be part of a value
 SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 2**20
+LONGEST_ROW = 2**24  # characters
 
 _NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?")
 _EITHER_MARK = re.compile(r"[+\-−]?[1-9]\d?\d?[.,]\d\d\d")
@@ -32,9 +33,10 @@ class Layout:
     skipped: int  # lines before the first row of data
 
 
-def infer_layout(lines: Iterable[str], dialect: Dialect, known: Collection[str]) -> Layout:
-    """From a file's first lines. `known` are names that its header is likely to have."""
-    sample, size = [], 0
+def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> Layout:
+    """From a file's first lines. A separator of NUL means that each line is one cell."""
+    sample, size, known = [], 0, expected.names
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     for line in itertools.islice(lines, SAMPLE_LINES):
         sample.append(line)
         if (size := size + len(line)) > SAMPLE_CHARACTERS and len(sample) > 20:
@@ -48,6 +50,13 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, known: Collection[str])
     if not rows:
         raise ValueError("It has no rows.")
     width = _usual_width([cells for _, cells in rows])
+    if expected.lone_text and given is None:
+        named = {name_key(name) for name in known} & {
+            name_key(cell) for _, row in rows[:20] for cell in row
+        }
+        alike = separator != " " and all(len(cells) == 2 for _, cells in rows)
+        if not (named or alike or (separator == "\t" and width > 1) or dialect.header):
+            return Layout("\0", 1, None, 0)
     first = _first_row([cells for _, cells in rows], width, {name_key(name) for name in known})
     (end, top), below = rows[first], [cells for _, cells in rows[first + 1 :]]
     if not (_is_header(top, below, known) if dialect.header is None else dialect.header):
@@ -62,10 +71,11 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, known: Collection[str])
     return Layout(separator, width, (top + [""] * width)[:width], end)
 
 
-def infer_decimal(cells: Iterable[str], separator: str) -> str:
-    """The decimal mark of these cells. `1,234` alone could have either."""
+def infer_decimal(cells: Iterable[str], separator: str) -> str | None:
+    """The decimal mark of these cells, if any has one. `1,234` alone could have either."""
     votes, doubtful = Counter[str](), ""
     for cell in cells:
+        cell = cell.strip(" $€£¥%")
         if _EITHER_MARK.fullmatch(cell):
             doubtful = max(doubtful, cell, key=lambda cell: ("," in cell, bool(cell)))
         elif "." in cell or "," in cell:
@@ -77,7 +87,7 @@ def infer_decimal(cells: Iterable[str], separator: str) -> str:
             f"{doubtful!r} could have a decimal mark or a thousands separator. "
             "Name the decimal mark with --decimal."
         )
-    return "."
+    return "." if doubtful else None
 
 
 def is_filler(line: str) -> bool:

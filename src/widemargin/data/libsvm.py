@@ -2,10 +2,12 @@
 
 import io
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from widemargin.compute.arrays import Matrix
@@ -25,6 +27,14 @@ class SparseTable:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @classmethod
+    def joined(cls, parts: Sequence["SparseTable"]) -> "SparseTable":
+        """Chunks, each as wide as its own last index, as one."""
+        for part in parts:
+            part.values.resize(len(part), max(each.values.shape[1] for each in parts))
+        labels = pa.chunked_array([chunk for part in parts for chunk in part.labels.chunks])
+        return cls(sp.vstack([part.values for part in parts], format="csr"), labels)
+
 
 def is_libsvm(text: str) -> bool:
     """Whether most of the first lines that hold a value have this form."""
@@ -37,25 +47,29 @@ def is_libsvm(text: str) -> bool:
     return sum(_ROW.fullmatch(line) is not None for line in lines) > len(lines) / 2
 
 
-def read_libsvm(text: str) -> SparseTable:
-    """Labels may be words, or absent."""
-    numbers, labels, rows = [], [], []
-    for number, line in enumerate(text.split("\n"), 1):
-        if words := line.partition("#")[0].split(maxsplit=1):
-            label = "" if ":" in words[0] else words.pop(0)
-            numbers.append(number)
-            labels.append(label)
-            rows.append(" ".join(["0", *words]))
-    if (values := _parse(rows)) is not None:
-        return SparseTable(values, pa.chunked_array([labels], pa.string()))
-    first, last = 0, len(rows)
-    while last - first > 1:  # the parser does not say where it failed
-        middle = (first + last) // 2
-        first, last = (first, middle) if _parse(rows[first:middle]) is None else (middle, last)
-    raise ValueError(
-        f"Line {numbers[first]:,} must list index:value with finite values and rising indices "
-        f"from 0 to {LARGEST_INDEX:,}, but it has {rows[first][2:82]!r}."
-    )
+def read_libsvm(blocks: Iterable[str]) -> Iterator[SparseTable]:
+    """From blocks of whole lines. Labels may be words, or absent."""
+    line_count = 0
+    for block in blocks:
+        numbers, labels, rows = [], [], []
+        for line in block.removesuffix("\n").split("\n"):
+            line_count += 1
+            if words := line.partition("#")[0].split(maxsplit=1):
+                labels.append("" if ":" in words[0] else words.pop(0))
+                numbers.append(line_count)
+                rows.append(" ".join(["0", *words]))
+        if (values := _parse(rows)) is None:
+            first, last = 0, len(rows)
+            while last - first > 1:  # the parser does not say where it failed
+                middle = (first + last) // 2
+                first, last = (
+                    (first, middle) if _parse(rows[first:middle]) is None else (middle, last)
+                )
+            raise ValueError(
+                f"Line {numbers[first]:,} must list index:value with finite values and rising "
+                f"indices from 0 to {LARGEST_INDEX:,}, but it has {rows[first][2:82]!r}."
+            )
+        yield SparseTable(values, pa.chunked_array([labels], pa.string()))
 
 
 def _parse(rows: list[str]) -> Matrix | None:

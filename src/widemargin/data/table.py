@@ -1,38 +1,43 @@
-"""Read delimited text into a table whose cells are still text."""
+"""Rows in named columns, whose cells are still as their file has them."""
 
-import io
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from numpy.typing import NDArray
 
-from widemargin.compute.arrays import Floats
-from widemargin.data.dialect import Dialect
-from widemargin.data.layout import Layout, infer_decimal, infer_layout, is_filler
+from widemargin.compute.arrays import Flags, Floats, Indices
+from widemargin.data.dialect import DateOrder
 from widemargin.data.names import NameIndex, listing
-from widemargin.data.numbers import parse_numbers
+from widemargin.data.numbers import BLANKS, parse_numbers
 
 MOST_COLUMNS = 200_000
-LONGEST_ROW = 2**24  # bytes
-DECIMAL_SAMPLE = 100_000  # cells, from all over the file
 
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of a delimited file."""
+    """Columns of text, or of the types that a binary format gives them."""
 
     header: list[str] | None
-    columns: list[pa.ChunkedArray]
-    decimal: str
-    notes: list[str]  # what was left out
+    columns: Sequence[Any]  # chunked Arrow arrays
+    decimal: str | None = None  # None while no cell has shown it
+    dates: DateOrder | None = None
+    labels: pa.ChunkedArray | None = None  # where the format holds them apart from the columns
+    first_row: int = 0  # of its file, if it is a chunk
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.columns) > MOST_COLUMNS:
+            raise ValueError(
+                f"It has {len(self.columns):,} columns; the limit is {MOST_COLUMNS:,}."
+            )
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return len(self.columns[0]) if self.columns else 0
 
     @property
     def names(self) -> list[str]:
@@ -52,96 +57,67 @@ class Table:
             f"of {name!r}. If its first row does hold names, give --header."
         )
 
+    def text(self, place: int) -> pa.ChunkedArray:
+        """A column's cells as trimmed text, which is empty where there is no value."""
+        cells = self.columns[place]
+        try:
+            return pc.utf8_trim(pc.fill_null(cells.cast(pa.large_string()), ""), BLANKS)
+        except pa.ArrowException:
+            raise ValueError(
+                f"Column {self.names[place]!r} holds {cells.type}, not values."
+            ) from None
+
+    def distinct(self, place: int) -> tuple[list[str], Indices]:
+        """A column's different texts, and each row's place among them."""
+        return distinct(self.text(place))
+
+    def parse(self, place: int) -> tuple[Floats, Flags]:
+        """A column's numbers, with NaN where there is none, and which cells are something else."""
+        cells = self.columns[place]
+        if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+            return np.full(len(cells), np.nan), np.asarray(cells.is_valid())
+        return parse_numbers(cells, self.decimal or ".")
+
     def numbers(self, places: Sequence[int]) -> Floats:
         """These columns, with NaN for a missing value."""
         X = np.empty((len(self), len(places)), order="F")
         for k, place in enumerate(places):
-            X[:, k], wrong = parse_numbers(self.columns[place], self.decimal)
+            X[:, k], wrong = self.parse(place)
             if wrong.any():
                 row = int(wrong.argmax())
-                cell = self.columns[place][row].as_py()
-                marked = re.fullmatch(r"[\d+-]*[.,][\d.,]+", cell)
-                raise ValueError(
-                    f"Data row {row + 1:,}, column {self.names[place]!r}: {cell[:60]!r} is not a "
-                    + (
-                        f"number with the decimal mark {self.decimal!r} (see --decimal)."
-                        if marked
-                        else "finite number."
-                    )
-                )
+                marked = re.fullmatch(r"[\d+-]*[.,][\d.,]+", self.text(place)[row].as_py())
+                wanted = f"number with the decimal mark {self.decimal or '.'!r} (see --decimal)"
+                self.refuse(row, place, wanted if marked else "finite number")
         return X
 
-
-def read_table(text: str, dialect: Dialect, known: Collection[str]) -> Table:
-    """`known` are names that the header is likely to have."""
-    lines = (match[0] for match in re.finditer(r".*\n|.+", text))
-    layout = infer_layout(lines, dialect, known)
-    if layout.width > MOST_COLUMNS:
-        raise ValueError(f"It has {layout.width:,} columns; the limit is {MOST_COLUMNS:,}.")
-    *above, body = text.split("\n", layout.skipped)
-    if layout.separator == " ":
-        body = re.sub(r'("[^"]*")|^ +| +$|( ) +', r"\1\2", body, flags=re.MULTILINE)
-    if len(above) < layout.skipped or not body.strip():
-        raise ValueError("It has no rows of data.")
-    cells, notes = _without_blank_rows(_tokenise(body, layout)), []
-    if len(cells) == 0:
-        raise ValueError("It has no rows of data.")
-    if cells[0][-1].as_py().lower().rstrip(":") in ("total", "totals", "grand total") and (
-        len(cells) > 1 and pc.index(cells[0], cells[0][-1]).as_py() == len(cells) - 1
-    ):
-        cells = cells.slice(0, len(cells) - 1)
-        notes.append("The last row holds totals, and is left out.")
-    columns, header = cells.columns, layout.header
-    if (
-        len(columns) > 1
-        and not (header and header[-1])
-        and not pc.any(pc.not_equal(columns[-1], "")).as_py()
-    ):
-        columns, header = columns[:-1], header and header[:-1]  # a trailing separator
-    rows = np.unique(np.linspace(0, len(cells) - 1, 2 + DECIMAL_SAMPLE // len(columns), dtype=int))
-    sample = {cell for column in columns for cell in column.take(rows).to_pylist()}
-    return Table(
-        header, columns, dialect.decimal or infer_decimal(sorted(sample), layout.separator), notes
-    )
-
-
-def _tokenise(body: str, layout: Layout) -> pa.Table:
-    ragged: list[Any] = []
-
-    def judge(row: Any) -> str:
-        if is_filler(row.text):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(place) for place in range(layout.width)]
-    try:
-        cells = csv.read_csv(
-            io.BytesIO(body.encode() + b"\n"),
-            csv.ReadOptions(column_names=names, block_size=LONGEST_ROW, use_threads=False),
-            csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
-            ),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise ValueError(
-                f"A quote is not closed, or a row is over {LONGEST_ROW:,} bytes."
-            ) from error
-        row = ragged[0]
+    def refuse(self, row: int, place: int, wanted: str) -> NoReturn:
+        """Complain of one cell."""
         raise ValueError(
-            f"Data row {row.number:,} has {row.actual_columns} cells where the others have "
-            f"{row.expected_columns}: {row.text[:80]!r}"
-        ) from None
-    trimmed = [pc.utf8_trim(column, ' \t"\N{NO-BREAK SPACE}') for column in cells.columns]
-    return pa.table(trimmed, names=names)
+            f"Data row {self.first_row + row + 1:,}, column {self.names[place]!r}: "
+            f"{self.text(place)[row].as_py()[:60]!r} is not a {wanted}."
+        )
+
+    def rows(self, chosen: NDArray[Any]) -> "Table":
+        """Those at these places."""
+        labels = None if self.labels is None else self.labels.take(chosen)
+        return replace(self, columns=[each.take(chosen) for each in self.columns], labels=labels)
 
 
-def _without_blank_rows(cells: pa.Table) -> pa.Table:
-    blank = np.arange(len(cells))
-    for column in cells.columns:
-        blank = blank[pc.match_substring_regex(column.take(blank), r"^([-=_]{2,})?$").to_numpy()]
-        if len(blank) == 0:
-            return cells
-    return cells.take(np.delete(np.arange(len(cells)), blank))
+def distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
+    """The different texts, and each cell's place among them."""
+    encoded = cells.combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def as_column(values: Any) -> pa.ChunkedArray:
+    """Python or NumPy values, as their own type if they have just one, and otherwise as text."""
+    try:
+        cells = pa.chunked_array([pa.array(values, from_pandas=True)])
+        if not pa.types.is_nested(cells.type):
+            return (
+                cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+            )
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        pass
+    texts = ("" if value is None else str(value).encode(errors="replace") for value in values)
+    return pa.chunked_array([list(texts)], pa.large_string())

@@ -1,7 +1,8 @@
-"""Pictures of models and their quality. Each draws on `ax`, or a new figure, and returns the axes."""
+"""Pictures of models and their quality. Each draws on `ax` or a new figure, and returns its axes."""
 
 from widemargin.plots.boundaries import boundary
-from widemargin.plots.curves import confusion, precision_recall, reliability, roc
+from widemargin.plots.curves import confusion, mistakes, precision_recall, reliability, roc
+from widemargin.plots.learning import history, stream
 from widemargin.plots.parameters import features, heat_map
 
 __all__ = [
@@ -9,7 +10,10 @@ __all__ = [
     "confusion",
     "features",
     "heat_map",
+    "history",
+    "mistakes",
     "precision_recall",
     "reliability",
     "roc",
+    "stream",
 ]

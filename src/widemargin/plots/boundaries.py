@@ -1,5 +1,6 @@
 """A classifier's boundary, with its margins and the rows that hold them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,15 @@ _BESIDE = np.array([(0, 13), (0, -13), (22, 0), (-22, 0), (14, 15)])  # for a la
 _MARGIN: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.9}
 
 
-def boundary(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None, *, new: Any = None) -> Axes:
+def boundary(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    new: Any = None,
+    names: Sequence[str] = ("x₁", "x₂"),
+) -> Axes:
     """The rows, the boundary and the margins. Support vectors are ringed and violators boxed.
 
     Two features are drawn as they are. More are projected onto the decision value, in which
@@ -38,6 +47,8 @@ def boundary(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None, *, new: A
         The rows to draw, usually those it was fitted on; of very many, a sample.
     new : optional
         Further rows, drawn as stars with their decision values.
+    names : optional
+        Of two features, unless X is a DataFrame.
     """
     steps, svm = unwrap(model)
     if not isinstance(svm, Classifier):
@@ -49,9 +60,10 @@ def boundary(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None, *, new: A
     if len(outcomes.labels) > len(svm.classes_):
         raise ValueError(f"y has the label {outcomes.labels[-1]!r}, which is not a class.")
     flat = np.shape(rows)[1:] == (2,) and getattr(svm, "kernel", None) != "precomputed"
-    view = _Plane(model, rows) if flat else _Projection(model, rows)
+    view = _Plane(model, rows, names) if flat else _Projection(model, rows)
     points, stars = view.place(rows), np.empty((0, 2)) if new is None else view.place(new)
     everything = np.vstack([points, stars])
+    everything = everything[~np.isnan(everything).any(axis=1)]
     pad = 0.1 * np.where(np.ptp(everything, axis=0) > 0, np.ptp(everything, axis=0), 10)
     sides = np.linspace(everything.min(axis=0) - pad, everything.max(axis=0) + pad, GRID).T
     view.draw(ax, np.stack(np.meshgrid(*sides), axis=-1))
@@ -74,8 +86,8 @@ def boundary(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None, *, new: A
 class _Plane:
     """Two features, as they are."""
 
-    def __init__(self, model: Any, rows: Any) -> None:
-        self._model, self._columns = model, getattr(rows, "columns", None)
+    def __init__(self, model: Any, rows: Any, names: Sequence[str]) -> None:
+        self._model, self._columns, self._names = model, getattr(rows, "columns", None), names
 
     def place(self, rows: Any) -> Floats:
         named = self._columns is not None and hasattr(rows, "columns")
@@ -83,7 +95,7 @@ class _Plane:
 
     def draw(self, ax: Axes, grid: Floats) -> None:
         (steps, svm), rows = unwrap(self._model), grid.reshape(-1, 2)
-        names = ["x₁", "x₂"] if self._columns is None else self._columns
+        names = self._names if self._columns is None else self._columns
         rows = rows if self._columns is None else pd.DataFrame(rows, columns=names)
         winners, scores = Answers.of(self._model, rows).winners, svm._scores(transform(steps, rows))
         _shade(ax, grid, winners, len(svm.classes_))

@@ -12,6 +12,7 @@ from widemargin.selection.evaluation import Evaluation
 from widemargin.workflow.summary import NAMES
 
 MOST_CONFUSED = 26  # classes in a confusion matrix
+ACROSS = 10  # pictures in a row
 _GRID = np.linspace(0, 1, 201)
 
 
@@ -76,6 +77,26 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     some = f": the {len(shown)} most mistaken classes" * (len(shown) < len(totals))
     ax.set(xlabel="Predicted", ylabel="True", title=f"Confusion matrix{some}")
     ax.set_ylim(len(shown) - 0.5, -0.5)
+    return ax
+
+
+def mistakes(evaluation: Evaluation, pictures: Floats, ax: Axes | None = None) -> Axes:
+    """The evaluated rows' pictures that were taken for another class, the most confident first."""
+    ax, answers, truth = axes(ax), evaluation.outcomes.answers, evaluation.outcomes.truth
+    wrong, scores = (
+        np.flatnonzero(truth != answers.winners),
+        answers.decisions.reshape(len(truth), -1),
+    )
+    sureness = np.abs(scores[wrong, 0]) if scores.shape[1] == 1 else scores[wrong].max(axis=1)
+    shown = wrong[np.argsort(-sureness, kind="stable")][: 4 * ACROSS]
+    for place, row in enumerate(shown):
+        x, y = place % ACROSS, 1.3 * (place // ACROSS)
+        ax.imshow(pictures[row], "gray_r", extent=(x + 0.05, x + 0.95, y + 0.9, y))
+        true, said = (plain(evaluation.labels[k])[:8] for k in (truth[row], answers.winners[row]))
+        ax.text(x + 0.5, y + 0.95, f"{true} as {said}", ha="center", va="top", size="small")
+    ax.set(xlim=(0, ACROSS), ylim=(1.3 * max(np.ceil(len(shown) / ACROSS), 1), 0))
+    ax.set_title(f"{len(shown)} of the {len(wrong):,} mistakes")
+    ax.set_axis_off()
     return ax
 
 

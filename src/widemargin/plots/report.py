@@ -16,13 +16,15 @@ from matplotlib.figure import Figure
 
 from widemargin import plots
 from widemargin.data.examples import Examples
+from widemargin.data.fields import Fields
+from widemargin.data.handwriting import SIDE
 from widemargin.plots.parameters import strongest_features
 from widemargin.selection.evaluation import Evaluation
 from widemargin.selection.pipelines import unwrap
 from widemargin.workflow import summary
 from widemargin.workflow.atomic import replacing
 from widemargin.workflow.summary import MOST_LISTED, NAMES, Listing
-from widemargin.workflow.train import Training
+from widemargin.workflow.training import Training
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,17 @@ class Report:
             if needs in evaluation.metrics:
                 self.pictures.append(Picture(caption, partial(draw, evaluation, names=names)))
 
+    def add_mistakes(self, evaluation: Evaluation, fields: Fields) -> None:
+        """Of a model of handwriting, from the rows that were evaluated."""
+        if evaluation.metrics["accuracy"].value < 1:
+            draw = partial(plots.mistakes, evaluation, fields.vectors.reshape(-1, SIDE, SIDE))
+            caption = "As the model sees them, the most confident first."
+            self.pictures.insert(0, Picture(caption, draw, wide=True))
+
     def add_weights(self, model: Any) -> None:
         """Of a linear model."""
-        if not hasattr(unwrap(model)[1], "coef_"):
+        steps, svm = unwrap(model)
+        if not hasattr(svm, "coef_") or any(getattr(step, "n_vectors_", 0) for _, step in steps):
             return
         caption = "The largest weights, on the scaled features."
         self.pictures.append(Picture(caption, partial(plots.features, model)))
@@ -86,22 +96,16 @@ class Report:
         rows = [[str(label), ", ".join(name for name, _ in found)] for label, found in by_class]
         self.listings.append(Listing("What speaks for each class", ["", "Strongest first"], rows))
 
+    def html(self) -> bytes:
+        """Every value in it is escaped."""
+        source = files("widemargin.plots").joinpath("page.html").read_text("utf-8")
+        template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
+        return str(template.render(report=self)).encode(errors="replace")
+
     def write(self, path: Path) -> None:
         """Atomically."""
         with replacing(path) as file:
-            file.write(render("page.html", report=self).encode(errors="replace"))
-
-
-def render(template: str, **values: Any) -> str:
-    """One of this package's templates. Every value is escaped."""
-
-    def read(name: str) -> str:
-        return files("widemargin.plots").joinpath("templates", name).read_text("utf-8")
-
-    pages = jinja2.Environment(
-        loader=jinja2.FunctionLoader(read), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return pages.get_template(template).render(values)
+            file.write(self.html())
 
 
 def training_report(name: str, examples: Examples, training: Training) -> Report:
@@ -110,12 +114,17 @@ def training_report(name: str, examples: Examples, training: Training) -> Report
     report = Report(f"A model of {name}", facts, examples.notes)
     if training.evaluation is not None:
         report.add_evaluation(training.evaluation, NAMES, training.plan.recipe.metric)
+        if examples.schema.handwriting:
+            report.add_mistakes(training.evaluation, examples.X[training.held])
     for kernel, tuning in training.tunings.items():
         if len(tuning.params) > 1 and (kernel != "linear" or len(training.tunings) == 1):
             caption = f"The {summary.title_of(training.plan.search_metric)} of the {kernel} kernel."
             report.pictures.append(Picture(caption, partial(plots.heat_map, tuning)))
-    model = training.model[1:]  # the examples have been through its schema
     report.add_weights(training.model)
-    draw = partial(plots.boundary, model, examples.X, examples.y)
-    report.pictures.append(Picture("The final model on its training rows.", draw, wide=True))
+    if hasattr(svm := unwrap(training.model)[1], "history_"):
+        report.pictures.append(Picture("The final fit.", partial(plots.history, svm)))
+    if hasattr(svm, "margin_"):  # the examples have been through the model's first step
+        names = examples.schema.column_names[:2]
+        draw = partial(plots.boundary, training.model[1:], examples.X, examples.y, names=names)
+        report.pictures.append(Picture("The final model on its training rows.", draw, wide=True))
     return report

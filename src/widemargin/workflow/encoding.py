@@ -17,6 +17,9 @@ import widemargin
 # The only classes that a file can name, by the module that they are imported from.
 _CLASSES = {
     "widemargin": [name for name in widemargin.__all__ if name[0].isupper()],
+    "widemargin.data.embedding": ["Embedder"],
+    "widemargin.data.encoder": ["Encoder"],
+    "widemargin.data.text": ["Bag"],
     "widemargin.data.schema": ["Schema"],
     "widemargin.estimators.calibration": ["Calibration"],
     "widemargin.online.monitor": ["Monitor"],
@@ -50,6 +53,12 @@ def encode(value: Any, arrays: list[Any], name: str = "the model") -> Any:
             return each(value)
         case tuple():
             return {"tuple": each(value)}
+        case Mapping() if len(value) > 100 and set(map(type, value)) | set(
+            map(type, value.values())
+        ) == {str, int}:
+            return {
+                "table": [list(value), list(value.values())]
+            }  # a vocabulary, which loads quicker so
         case Mapping():
             return {"dict": [each(pair) for pair in value.items()]}
         case np.ndarray() if value.dtype.hasobject:
@@ -74,6 +83,8 @@ def decode(value: Any, array: Callable[[int], Any]) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
+    if kind == "table":
+        return dict(zip(*content, strict=True))
     if kind == "estimator":
         parameters, state = (
             {k: decode(v, array) for k, v in content[part].items()}

@@ -8,6 +8,7 @@ import numpy as np
 from widemargin.compute.arrays import Flags
 from widemargin.data.files import Records
 from widemargin.data.labels import find_label, match_labels, respell
+from widemargin.data.names import listing
 from widemargin.selection.answers import Answers
 from widemargin.selection.evaluation import Evaluation, paired
 from widemargin.selection.metrics import Outcomes
@@ -16,8 +17,8 @@ from widemargin.workflow.predict import Predictor
 
 def judge(
     predictors: Sequence[Predictor], records: Records, target: str | None, positive: str | None
-) -> tuple[Evaluation, list[str]]:
-    """The first model's evaluation, with the second as its baseline, and notes on the labels.
+) -> tuple[Evaluation, Flags, list[str]]:
+    """The first model's evaluation, with the second as its baseline; which rows it is on; and notes.
 
     Classes go by the first model's spellings.
     """
@@ -25,13 +26,18 @@ def judge(
         raise ValueError("Only classifiers can be evaluated.")
     first, spellings = predictors[0], predictors[0].spellings
     labels = match_labels(first.schema.label_cells(records, target), spellings)
-    rows = labels.codes >= 0
+    rows, new = labels.codes >= 0, labels.spellings[len(spellings) :]
+    if not (rows & (labels.codes < len(spellings))).any():
+        raise ValueError(
+            f"None of its labels ({listing(new)}) is a class of the model ({listing(spellings)})."
+        )
+    notes = [f"The model has no class {listing(new)}; those rows count as mistakes."] * bool(new)
     y = np.array(labels.spellings, dtype=object)[labels.codes[rows]]
     answers = [_spelt(each, records, labels.spellings, rows) for each in predictors]
     label = None if positive is None else spellings[find_label(positive, spellings)]
     if len(answers) == 1:
-        return Evaluation(Outcomes.of(answers[0], y, label)), labels.notes
-    return paired(answers[0], answers[1], y, label), labels.notes
+        return Evaluation(Outcomes.of(answers[0], y, label)), rows, labels.notes + notes
+    return paired(answers[0], answers[1], y, label), rows, labels.notes + notes
 
 
 def _spelt(predictor: Predictor, records: Records, spellings: list[str], rows: Flags) -> Answers:

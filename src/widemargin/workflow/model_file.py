@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -40,20 +40,27 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` or the command line wrote."""
     with Path(path).open("rb") as file:
-        try:
-            return _read(zipfile.ZipFile(file))
-        except ModelFileError as error:
-            raise ModelFileError(f"{path} {error}") from None
-        except Exception as error:  # damage can surface as nearly any kind of error
-            raise ModelFileError(
-                f"{path} is damaged, or is not a widemargin model ({error})."
-            ) from error
+        return read_model(file, path)
 
 
-def _read(archive: zipfile.ZipFile) -> Any:
+def read_model(file: BinaryIO, name: object) -> Any:
+    """As `load`, from an open file."""
+    try:
+        return _read(zipfile.ZipFile(file), os.fstat(file.fileno()).st_size)
+    except ModelFileError as error:
+        raise ModelFileError(f"{name} {error}") from None
+    except Exception as error:  # damage can surface as nearly any kind of error
+        raise ModelFileError(
+            f"{name} is damaged, or is not a widemargin model ({error})."
+        ) from error
+
+
+def _read(archive: zipfile.ZipFile, size: int) -> Any:
     # Nothing is compressed, so a model takes no more memory than its file's size suggests.
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("it has compressed parts")
+    if sum(member.file_size for member in archive.infolist()) > size:
+        raise ValueError("its parts are larger than the file")
     document = json.loads(archive.read(_DOCUMENT))
     if document["format"] != FORMAT:
         raise ValueError(f"its format is {document['format']!r}")

@@ -1,6 +1,7 @@
 """What a recipe means for the classes at hand."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.base import clone
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.sgd import SGDSVC
 from widemargin.estimators.svc import SVC
+from widemargin.online.classifier import OnlineSVC
 from widemargin.selection.answers import Answers
 from widemargin.selection.baseline import Logistic
 from widemargin.selection.metrics import METRICS, Outcomes
@@ -58,14 +61,22 @@ class Plan:
     def families(self, X: Matrix) -> dict[str, Any]:
         """By kernel, the simplest first."""
         recipe = self.recipe
-        given = {
+        given: dict[str, Any] = {
             "C": recipe.C or 1.0,
             "class_weight": self._class_weight,
             "random_state": recipe.seed,
         }
+        if recipe.solver == "online":
+            kernel = recipe.kernel or ("rbf" if recipe.gamma else "linear")
+            gamma = recipe.gamma if isinstance(recipe.gamma, float) else "scale"
+            given |= {"memory": recipe.memory} if recipe.memory else {}
+            return {kernel: OnlineSVC(kernel=kernel, gamma=gamma, **given)}
         kernels = [recipe.kernel] if recipe.kernel else ["linear", "rbf"][bool(recipe.gamma) :]
+        if recipe.solver == "sgd" or (sp.issparse(X) and X.shape[1] > X.shape[0]):
+            kernels = kernels[:1]  # with more features than rows, a kernel has nothing to add
         # Text is nearly separable class by class; in few dimensions only pairs are.
-        linear = LinearSVC(loss="hinge", multi_class="ovr" if sp.issparse(X) else "ovo", **given)
+        kind = SGDSVC if recipe.solver == "sgd" else partial(LinearSVC, loss="hinge")
+        linear = kind(multi_class="ovr" if sp.issparse(X) else "ovo", **given)
         return {
             kernel: linear
             if kernel == "linear"

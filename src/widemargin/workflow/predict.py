@@ -1,21 +1,22 @@
 """Apply any saved model to a file."""
 
-import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
+import pyarrow as pa
 
-from widemargin.compute.arrays import Matrix
-from widemargin.data.dialect import Dialect
-from widemargin.data.files import Records, read_records
+from widemargin.compute.arrays import Floats, Matrix
+from widemargin.data.dialect import Dialect, Expected
+from widemargin.data.files import Records, read_chunks, read_records
+from widemargin.data.pictures import Pictures
 from widemargin.data.schema import Schema
+from widemargin.data.table import Table
 from widemargin.selection.answers import Answers
-
-_FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$)")
+from widemargin.selection.pipelines import early_steps, final_step, transform, unwrap
 
 
 @dataclass(frozen=True)
@@ -23,70 +24,91 @@ class Predictor:
     """A model, as the way to read its files and the rest."""
 
     schema: Schema
-    steps: list[Any]  # fitted transformers
+    steps: list[tuple[str, Any]]  # fitted transformers
     estimator: Any
 
     @classmethod
     def of(cls, model: Any) -> "Predictor":
         """A model that was fitted in Python reads the columns that it was fitted on."""
-        *steps, estimator = (
-            [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-        )
-        if steps and isinstance(steps[0], Schema):
-            return cls(steps[0], steps[1:], estimator)
-        width, names = model.n_features_in_, getattr(model, "feature_names_in_", None)
+        steps, estimator = early_steps(model), final_step(model)
+        if steps and isinstance(steps[0][1], Schema):
+            return cls(steps[0][1], steps[1:], estimator)
+        if getattr(unwrap(model)[1], "kernel", None) == "precomputed":
+            raise ValueError("A model with a precomputed kernel cannot read rows of features.")
+        first = steps[0][1] if steps else estimator
+        width, names = first.n_features_in_, getattr(first, "feature_names_in_", None)
         schema = Schema(np.arange(width), width, None if names is None else names.tolist())
         schema.spellings = [str(label) for label in getattr(estimator, "classes_", ())]
-        return cls(schema, [step for step in steps if step not in (None, "passthrough")], estimator)
+        schema.sparse = width > 1000 and names is None and not unwrap(model)[0]
+        return cls(schema, steps, estimator)
 
     @property
     def spellings(self) -> list[str]:
         """The classes as the user writes them."""
-        return self.schema.spellings or []
+        return list(self.schema.spellings or ())
 
     def read(self, path: Path, dialect: Dialect, target: str | None = None) -> Records:
-        """A file for this model, whose labels may be in a column of another name."""
-        return read_records(path, dialect, self.schema.known_names + ([target] if target else []))
+        """A whole file for this model, whose labels may be in a column of another name."""
+        return read_records(path, dialect, self._expected([target]))
 
-    def features(self, records: Records) -> Matrix:
+    def chunks(
+        self, path: Path, dialect: Dialect, names: Sequence[str | None]
+    ) -> Iterator[Records]:
+        """A file some rows at a time. `names` are further columns that it is likely to have."""
+        return read_chunks(path, dialect, replace(self._expected(names), chunked=True))
+
+    def features(self, records: Any) -> Matrix:
         """What the estimator takes."""
-        X = self.schema.transform(records)
-        if hasattr(first := [*self.steps, self.estimator][0], "feature_names_in_"):
+        X, first = (
+            self.schema.transform(records),
+            self.steps[0][1] if self.steps else self.estimator,
+        )
+        if hasattr(first, "feature_names_in_"):
             X = pd.DataFrame(X, columns=first.feature_names_in_)
-        for step in self.steps:
-            X = step.transform(X)
-        return X
+        return transform(self.steps, X)
 
-    def answers(self, records: Records) -> Answers:
+    def answers(self, records: Any) -> Answers:
         """Of a classifier."""
         answers = Answers.of(self.estimator, self.features(records))
         return answers if self.schema.positive else replace(answers, positive=0)
 
-    def predictions(self, records: Records) -> pd.DataFrame:
-        """A `prediction` for each row, its decision values, and any probabilities."""
+    def quantities(self, records: Any) -> tuple[Floats, Floats | None]:
+        """Of a regressor or an outlier detector: its predictions, and any decision values."""
+        X, decide = self.features(records), getattr(self.estimator, "decision_function", None)
+        return self.estimator.predict(X), None if decide is None else decide(X)
+
+    def predictions(self, records: Records, keep: Sequence[str] = ()) -> pa.Table:
+        """The columns to `keep`, then a `prediction`, its decision values, and any probabilities."""
+        kept = self._kept(records, keep)
         if not self.spellings:
-            X, estimator = self.features(records), self.estimator
-            columns = {"prediction": estimator.predict(X)}
-            if hasattr(estimator, "decision_function"):
-                columns["decision"] = estimator.decision_function(X)
-            return pd.DataFrame(columns)
-        answers = self.answers(records)
-        columns = {"prediction": pd.Categorical.from_codes(answers.winners, self.spellings)}
-        for name, values in (
-            ("decision", answers.decisions),
-            ("probability", answers.probabilities),
-        ):
-            if values is not None:
-                names = [f"{name}_{each}" for each in self.spellings] if values.ndim > 1 else [name]
-                columns |= zip(names, np.atleast_2d(values.T), strict=True)
-        return pd.DataFrame(columns)
+            values, decisions = self.quantities(records)
+            columns = {"prediction": values} | (
+                {} if decisions is None else {"decision": decisions}
+            )
+        else:
+            answers = self.answers(records)
+            columns = {"prediction": pa.array(self.spellings).take(answers.winners)}
+            for name, values in (
+                ("decision", answers.decisions),
+                ("probability", answers.probabilities),
+            ):
+                if values is not None:
+                    names = (
+                        [f"{name}_{each}" for each in self.spellings] if values.ndim > 1 else [name]
+                    )
+                    columns |= zip(names, np.atleast_2d(values.T), strict=True)
+        if clashes := kept.keys() & columns.keys():
+            raise ValueError(f"The output has a column {clashes.pop()!r} of its own. Rename yours.")
+        return pa.table(kept | columns)
 
+    def _kept(self, records: Records, keep: Sequence[str]) -> dict[str, Any]:
+        if isinstance(records, Table):
+            keep = ["file", *keep] if records.labels is not None and records.header else keep
+            return {records.names[at]: records.text(at) for at in map(records.place, keep)}
+        if keep:
+            raise ValueError("It is not a table, so it has no columns to --keep.")
+        return {"file": records.names} if isinstance(records, Pictures) and records.names else {}
 
-def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    texts = table.select_dtypes(["category", "object", "string"])
-    safe = {
-        name: texts[name].map(lambda text: "'" * bool(_FORMULA.match(text)) + text)
-        for name in texts
-    }
-    table.assign(**safe).to_csv(file, index=False, lineterminator="\n")
+    def _expected(self, names: Sequence[str | None]) -> Expected:
+        expected = self.schema.expected
+        return replace(expected, names=(*expected.names, *filter(None, names)))

@@ -1,7 +1,7 @@
 """What a user can ask of training."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
 from cyclopts import Parameter
 
@@ -17,6 +17,8 @@ class Recipe:
 
     Parameters
     ----------
+    solver
+        exact by default. sgd is linear; online keeps learning, and adapts to drift.
     kernel
         By default, the better of linear and rbf.
     C
@@ -33,6 +35,8 @@ class Recipe:
         Of two classes, the one to find. By default 1, yes or true, and otherwise the rarer.
     probability
         Calibrate the model, so that it also gives probabilities.
+    memory
+        The rows that an online model remembers: 10,000 by default. Fewer adapt sooner.
     hold_out
         The share of rows on which the model is judged: 0.2 by default. 0 skips that step.
     time_limit
@@ -41,6 +45,7 @@ class Recipe:
         Chooses the held-out rows and the folds.
     """
 
+    solver: Literal["exact", "sgd", "online"] = "exact"
     kernel: Literal["linear", "rbf", "poly", "sigmoid"] | None = None
     C: Annotated[float | None, Parameter(name=["-C", "--C"])] = None
     gamma: Literal["scale", "auto"] | float | None = None
@@ -49,13 +54,26 @@ class Recipe:
     min_precision: float | None = None
     positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     probability: Annotated[bool, Parameter(negative=())] = False
+    memory: int | None = None
     hold_out: float = 0.2
     time_limit: float | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work."""
+        online, kernels = self.solver == "online", {"sgd": ["linear"], "online": ["linear", "rbf"]}
+        for name, kind in get_type_hints(type(self)).items():
+            if get_origin(kind) is Literal and getattr(self, name) not in get_args(kind):
+                raise ValueError(f"{name} must be one of {get_args(kind)}.")
         for holds, message in (
+            (
+                self.kernel in (None, *kernels.get(self.solver, [self.kernel])),
+                f"--solver {self.solver} has no {self.kernel} kernel",
+            ),
+            (self.solver != "sgd" or self.gamma is None, "--solver sgd has no --gamma"),
+            (self.memory is None or online, "--memory needs --solver online"),
+            (self.memory is None or self.memory > 0, "--memory must be above 0"),
+            (not (online and self.probability), "--solver online gives no --probability"),
             (self.C is None or self.C > 0, "-C must be above 0"),
             (not isinstance(self.gamma, float) or self.gamma > 0, "--gamma must be above 0"),
             (self.kernel != "linear" or self.gamma is None, "The linear kernel has no --gamma"),

@@ -4,15 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from widemargin.data.examples import Examples
+from widemargin.data.examples import DROPPED, Examples
+from widemargin.data.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT
 from widemargin.data.names import listing
+from widemargin.online.monitor import WINDOW, Monitor
 from widemargin.selection.evaluation import Evaluation
 from widemargin.selection.pipelines import unwrap
-from widemargin.workflow.train import Training
+from widemargin.workflow.training import Training
 
 NAMES = ("SVM", "logistic regression")  # of a model and its baseline
 MOST_LISTED = 30  # classes in a table
 _TITLES = {"f1": "F1", "roc_auc": "ROC area", "brier": "Brier score"}
+_TAKEN = {
+    **{NUMBER: "Numbers", CATEGORY: "Categories", DATE: "Dates", TEXT: "Text"},
+    **{IDENTIFIER: "Unused IDs", EMPTY: "Unused, empty", DROPPED: "Dropped"},
+}
 _BALANCES = {
     "weights": "each class has the same total weight",
     "oversample": "smaller classes are oversampled",
@@ -39,10 +45,30 @@ def title_of(metric: str) -> str:
 
 def describe_data(examples: Examples) -> dict[str, str]:
     """What was read."""
-    (rows, features), classes = examples.X.shape, examples.schema.spellings or []
+    schema, classes = examples.schema, examples.schema.spellings
+    size = "pictures" if schema.handwriting else f"rows, {len(schema.features):,} features"
+    facts = {"Data": f"{len(examples.y):,} {size}, {len(classes)} classes: {listing(classes)}"}
+    for kind, title in _TAKEN.items():
+        if kind in examples.taken and not (schema.handwriting and kind == NUMBER):
+            facts[title] = listing(examples.taken[kind], 12 if kind == NUMBER else 100)
+    return facts | ({"Embedding": schema.embedder.name} if schema.embedder else {})
+
+
+def describe_stream(monitor: Monitor, n_classes: int, positive: int) -> dict[str, str]:
+    """How a model did on rows before it learnt them."""
+    latest = monitor.rolling(n_classes, positive).items()
     return {
-        "Data": f"{rows:,} rows, {features:,} features, {len(classes)} classes: {listing(classes)}"
+        "Scored": f"accuracy {monitor.accuracy:.4f} on {monitor.rows:,} rows",
+        f"Last {min(monitor.rows, WINDOW):,}": ", ".join(
+            f"{title_of(k)} {value:.4f}" for k, value in latest
+        ),
+        "Drift": describe_drifts(monitor.drifts) if monitor.drifts else "none",
     }
+
+
+def describe_drifts(rows: Sequence[int]) -> str:
+    """Where they were found."""
+    return f"Mistakes became more frequent by row {listing(rows)}."
 
 
 def describe_training(training: Training) -> dict[str, str]:
@@ -58,12 +84,11 @@ def describe_training(training: Training) -> dict[str, str]:
             f"{count} candidates on {training.search_rows:,} rows; "
             f"best cross-validated {title_of(plan.search_metric)}: {bests}"
         )
-    facts["Model"] = f"linear, C={svm.C:g}"
+    parts = [getattr(svm, "kernel", "linear"), f"C={svm.C:g}"]
     if hasattr(svm, "support_"):
-        facts["Model"] = (
-            f"{svm.kernel}, C={svm.C:g}, gamma={svm.gamma_:.3g}, {len(svm.support_):,} support vectors"
-        )
-    facts["Model"] += ", calibrated" * svm.probability
+        parts += [f"gamma={svm.gamma_:.3g}", f"{len(svm.support_):,} support vectors"]
+    parts += {"sgd": ["by SGD"], "online": ["online"]}.get(plan.recipe.solver, [])
+    facts["Model"] = ", ".join(parts + ["calibrated"] * hasattr(svm, "calibration_"))
     if plan.balance in _BALANCES:
         facts["Balance"] = _BALANCES[plan.balance]
         if plan.positive is not None and hasattr(moved := training.model[-1], "threshold_"):
@@ -75,13 +100,10 @@ def describe_training(training: Training) -> dict[str, str]:
         ]
         figures = ", ".join(f"{title_of(name)} {metrics[name].value:.4f}" for name in shown)
         facts["Validation"] = f"{figures} on {rows:,} held-out rows"
-    gap = (
-        "no bound for this kernel"
-        if math.isnan(svm.dual_gap_)
-        else f"duality gap {svm.dual_gap_:.2g}"
-    )
-    state = "converged" if svm.converged_ else "NOT converged"
-    facts["Certificate"] = f"{state}, objective {svm.objective_:.7g}, {gap}"
+    if hasattr(svm, "dual_gap_"):
+        gap = "no bound" if math.isnan(svm.dual_gap_) else f"duality gap {svm.dual_gap_:.2g}"
+        state = "converged" if svm.converged_ else "NOT converged"
+        facts["Certificate"] = f"{state}, objective {svm.objective_:.7g}, {gap}"
     return facts | {"Time": f"{training.seconds:.2f} s"}
 
 

@@ -2,22 +2,22 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
-from widemargin.compute.arrays import Indices, Matrix
+from widemargin.compute.arrays import Flags, Indices, Matrix
+from widemargin.data.encoder import Encoder
 from widemargin.data.examples import Examples
 from widemargin.data.labels import find_label, usual_positive
 from widemargin.estimators.folds import hold_out
 from widemargin.selection.answers import Answers
 from widemargin.selection.evaluation import Evaluation, paired
-from widemargin.selection.pipelines import preprocess, transform, unwrap
+from widemargin.selection.pipelines import unwrap
 from widemargin.selection.ranges import default_grid
 from widemargin.workflow import splits
 from widemargin.workflow.plan import Plan
@@ -29,15 +29,18 @@ LONG_FIT = 300.0  # seconds, which the user is warned of
 BASELINE_PRICES = [0.1, 1.0, 10.0]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Training:
     """A model of all rows, and how the same recipe did on rows that it had not seen."""
 
     model: Pipeline
+    evaluation: Evaluation | None
+    columns: Mapping[str, list[str]]  # by how they were taken
+    notes: list[str]
     plan: Plan
     tunings: dict[str, Tuning]  # by kernel; empty if nothing was searched
     search_rows: int
-    evaluation: Evaluation | None
+    held: Flags  # the rows of the evaluation
     seconds: float
 
     def to_dict(self) -> dict[str, Any]:
@@ -45,10 +48,13 @@ class Training:
         svm, threshold = unwrap(self.model)[1], getattr(self.model[-1], "threshold_", None)
         gap, C, objective = (
             value if math.isfinite(value) else None
-            for value in (svm.dual_gap_, svm.C, svm.objective_)
+            for value in (getattr(svm, name, math.nan) for name in ("dual_gap_", "C", "objective_"))
         )
         return {
+            "columns": self.columns,
+            "notes": self.notes,
             "model": {
+                "solver": self.plan.recipe.solver,
                 "kernel": getattr(svm, "kernel", "linear"),
                 "C": C,
                 "gamma": getattr(svm, "gamma_", None),
@@ -62,7 +68,7 @@ class Training:
             },
             "held_out": self.evaluation and self.evaluation.to_dict(),
             "certificate": {
-                "converged": svm.converged_,
+                "converged": getattr(svm, "converged_", None),
                 "objective": objective,
                 "dual_gap": gap,
             },
@@ -70,7 +76,7 @@ class Training:
         }
 
 
-def train(
+def train_on(
     examples: Examples, recipe: Recipe, tell: Callable[[str], None], verbose: bool = False
 ) -> Training:
     """Search and fit on most rows, judge on the rest, and then fit on all.
@@ -90,7 +96,7 @@ def train(
 class _Part:
     """Some of the examples, through preprocessing that has seen no others."""
 
-    steps: list[tuple[str, Any]]
+    encoder: Encoder
     X: Matrix
     y: Any
     codes: Indices
@@ -111,9 +117,9 @@ class _Trainer:
         part, evaluation = self._part(codes, ~held), None
         sample = self._sample(part)
         tunings = self._search(part.X, sample)
-        svm = self._choose(tunings, len(codes) / len(sample.y)).set_params(verbose=self.verbose)
+        svm = self._choose(tunings, len(codes) / len(sample.y))
         if held.any():
-            new = transform(part.steps, _safe_indexing(examples.X, held))
+            new = part.encoder.transform(examples.X[held])
             names = np.array(examples.schema.spellings, dtype=object)
             answers, baseline = (
                 replace(Answers.of(each, new), classes=names, positive=examples.schema.positive)
@@ -123,17 +129,23 @@ class _Trainer:
             del part, new
             part = self._part(codes, np.ones(len(codes), np.bool_))
         model = Pipeline(
-            [("schema", examples.schema), *part.steps, ("svm", self._fit(svm, part, 1))]
+            [
+                ("schema", examples.schema),
+                ("encoder", part.encoder),
+                ("svm", self._fit(svm, part, 1)),
+            ]
         )
         searched = {kernel: tuning for kernel, tuning in tunings.items() if tuning.params}
         seconds = time.monotonic() - self.started
-        return Training(model, plan, searched, len(sample.y), evaluation, seconds)
+        return Training(
+            *(model, evaluation, examples.taken, examples.notes),
+            *(plan, searched, len(sample.y), held, seconds),
+        )
 
     def _part(self, codes: Indices, rows: Any) -> _Part:
-        X = self.examples.X if rows.all() else _safe_indexing(self.examples.X, rows)
-        y = self.examples.y[rows]
-        steps, X, _ = preprocess(Pipeline([*self.examples.steps, ("svm", None)]), X, y)
-        return _Part(steps, X, y, codes[rows])
+        encoder = Encoder()
+        X = encoder.fit_transform(self.examples.X if rows.all() else self.examples.X[rows])
+        return _Part(encoder, X, self.examples.y[rows], codes[rows])
 
     def _sample(self, part: _Part) -> Sample:
         plan, seed = self.plan, self.plan.recipe.seed
@@ -152,7 +164,7 @@ class _Trainer:
             grid = {
                 name: each for name, each in grid.items() if not getattr(self.plan.recipe, name)
             }
-            if sample.folds and (grid or len(families) > 1):
+            if sample.folds and (grid or len(families) > 1) and hasattr(svm, "max_time"):
                 share = SEARCH_SHARE * (1 if number == len(families) else 0.3)
                 tunings[kernel] = tune(svm, grid, sample, self._after(share))
             else:
@@ -187,7 +199,10 @@ class _Trainer:
         """Within this share of the time that is left."""
         fits = 1 + splits.FOLDS * (self.plan.balance in ("threshold", "proportions"))
         limit = None if self._left == math.inf else max(share * self._left / fits, 0.1)
-        model = self.plan.fit(clone(svm).set_params(max_time=limit), part.X, part.y, part.codes)
+        if not hasattr(svm, "max_time"):
+            return self.plan.fit(svm, part.X, part.y, part.codes)
+        svm = clone(svm).set_params(max_time=limit, verbose=self.verbose)
+        model = self.plan.fit(svm, part.X, part.y, part.codes)
         for each in (getattr(model, "estimator", model), unwrap(model)[1]):
             each.set_params(max_time=None, verbose=False)
         return model

@@ -1,0 +1,90 @@
+"""Free text as a tf-idf bag of word and character n-grams."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+
+from widemargin.compute.arrays import Floats, Matrix
+
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, in which each character stands for a word.
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_MARKS = r"\x00-/:-@\[-`{-\xbf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
+_WORD = re.compile(rf"[^{_MARKS}{UNSPACED}]+|[{UNSPACED}!?$£€%\u2600-\u27bf\U0001f000-\U0001faff]")
+SHORT_TEXT = 400  # characters, on average: longer texts have words enough
+MANY_TEXTS = 1000  # from which an n-gram must be in two of them
+MOST_TERMS = 1_000_000
+
+
+def _words(text: str) -> list[str]:
+    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return words + list(map(" ".join, itertools.pairwise(words)))
+
+
+def _characters(text: str) -> list[str]:
+    text = f" {' '.join(unicodedata.normalize('NFKC', text).casefold().split())} "
+    return [text[at : at + size] for size in (2, 3, 4) for at in range(len(text) - size + 1)]
+
+
+_ANALYSERS = {"words": _words, "characters": _characters}
+
+
+@dataclass(frozen=True)
+class Bag:
+    """One kind of n-gram of one column. scikit-learn counts and weighs them."""
+
+    kind: str
+    terms: dict[str, int]
+    idf: Floats
+    length: float  # of a row
+
+    @classmethod
+    def fit_all(cls, texts: Sequence[str]) -> tuple[list[Self], list[Matrix]]:
+        """The bags that suit these texts, and the texts in them."""
+        short = sum(map(len, texts)) < SHORT_TEXT * len(texts)
+        kinds, bags, blocks = list(_ANALYSERS)[: 1 + short], [], []
+        for kind in kinds:
+            counter = CountVectorizer(
+                analyzer=_ANALYSERS[kind], dtype=np.float64, max_features=MOST_TERMS
+            )
+            try:
+                counts = counter.set_params(min_df=1 + (len(texts) >= MANY_TEXTS)).fit_transform(
+                    texts
+                )
+            except ValueError:  # no term is left
+                continue
+            terms = {term: int(place) for term, place in counter.vocabulary_.items()}
+            bags.append(cls(kind, terms, TfidfTransformer().fit(counts).idf_, len(kinds) ** -0.5))
+            blocks.append(bags[-1]._weighed(counts.sorted_indices()))
+        return bags, blocks
+
+    def transform(self, texts: Sequence[str]) -> Matrix:
+        """Terms that training did not see are left out."""
+        analyse, find = _ANALYSERS[self.kind], self.terms.get
+        rows = [
+            np.fromiter(map(find, analyse(text), itertools.repeat(-1)), np.int32) for text in texts
+        ]
+        rows = [np.unique(row[row >= 0], return_counts=True) for row in rows]
+        places, counts = (np.concatenate(part) for part in zip(*rows, strict=True))
+        starts = np.cumsum([0, *(len(row[0]) for row in rows)])
+        return self._weighed(
+            sp.csr_array((counts * 1.0, places, starts), (len(rows), len(self.idf)))
+        )
+
+    def names(self) -> list[str]:
+        """Of its features, in order."""
+        terms = sorted(self.terms, key=self.terms.__getitem__)
+        return terms if self.kind == "words" else [f"…{term}…" for term in terms]
+
+    def _weighed(self, counts: Any) -> Matrix:
+        """(1 + log count) · idf, at the bag's length."""
+        values = (1 + np.log(counts.data)) * self.idf[counts.indices]
+        rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+        counts.data = self.length * values / np.sqrt(np.bincount(rows, values * values))[rows]
+        return counts

@@ -1,0 +1,51 @@
+"""Pictures of learning over time."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from widemargin.online.monitor import WINDOW, Monitor
+from widemargin.plots.style import axes, colours, legend
+from widemargin.selection.pipelines import unwrap
+
+
+def history(model: Any, ax: Axes | None = None) -> Axes:
+    """An `SGDSVC`'s objective by epoch; beside it, its step size and any validation score."""
+    records = getattr(unwrap(model)[1], "history_", None)
+    if records is None:
+        raise ValueError("history draws an SGDSVC after `fit`.")
+    ax, epochs, palette = axes(ax), np.arange(1, len(records["objective"]) + 1), colours(3)
+    ax.plot(epochs, records["objective"], color=palette[0], label="objective")
+    ax.set(xlabel="Epoch", ylabel="Objective", title="Stochastic gradient descent")
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    shares, steps = ax.twinx(), records["learning_rate"]
+    shares.plot(
+        epochs, steps / steps[0], "--", color=palette[1], label=f"step size, over {steps[0]:.2g}"
+    )
+    if np.isfinite(records["validation_score"]).all():
+        shares.plot(
+            epochs, records["validation_score"], color=palette[2], label="validation accuracy"
+        )
+    shares.set(ylim=(-0.02, 1.02))
+    shares.spines["top"].set_visible(False)
+    shares.legend(
+        handles=[*ax.lines, *shares.lines], frameon=False, fontsize="small", loc="center right"
+    )
+    return ax
+
+
+def stream(model: Any, ax: Axes | None = None) -> Axes:
+    """The rolling accuracy of an `OnlineSVC`, or of its monitor, with a line at each drift."""
+    monitor = getattr(unwrap(model)[1], "monitor_", model)
+    if not isinstance(monitor, Monitor):
+        raise ValueError("stream draws an OnlineSVC that has learnt.")
+    ax, (rows, accuracies), palette = axes(ax), monitor.history, colours(6)
+    settled = rows >= min(100, monitor.rows / 10)  # the first few rows swing from 0 to 1
+    ax.plot(rows[settled], accuracies[settled], color=palette[0])
+    if monitor.drifts:
+        look: dict[str, Any] = {"color": palette[5], "lw": 0.8, "alpha": 0.6, "zorder": 1}
+        ax.vlines(monitor.drifts, 0, 1, transform=ax.get_xaxis_transform(), label="drift", **look)
+    ax.set(xlabel="Rows", ylabel=f"Accuracy of the latest {WINDOW:,}", title="Rolling accuracy")
+    legend(ax, loc="lower left", frameon=True)
+    return ax

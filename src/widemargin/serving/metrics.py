@@ -1,0 +1,45 @@
+"""The service's figures for Prometheus, summed over its workers."""
+
+import os
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+
+
+class Metrics:
+    """No label's value comes from a request, so their number is bounded."""
+
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "widemargin", registry=self._registry)
+
+        self.reloads = counter("reloads", "Changed model files", "result")
+        self.feedback = counter("feedback", "True labels that were sent", "result")
+        self._requests = counter("requests", "Requests that were answered", "route", "status")
+        self._rows = counter("predictions", "Rows that were predicted", "arm", "version")
+        self._seconds = Histogram(
+            *("request_seconds", "Time to answer", ["route"], "widemargin"),
+            registry=self._registry,
+            buckets=_SECONDS,
+        )
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        """Once it is answered."""
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+
+    def count_rows(self, arm: str, version: str, rows: int) -> None:
+        """Of a request that succeeded."""
+        self._rows.labels(arm, version).inc(rows)
+
+    def exposition(self) -> bytes:
+        """In Prometheus's text format."""
+        registry = self._registry
+        if SHARED_FOLDER in os.environ:
+            MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+        return generate_latest(registry)
