@@ -1,16 +1,12 @@
 """Search, probabilities and balancing: python -m benchmarks.choosing --data FOLDER [SUITE ...]"""
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import sklearn.svm
 import sklearnex.svm
 from sklearn.calibration import CalibratedClassifierCV
@@ -19,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.commands import as_csv, figures
 from benchmarks.datasets import load
 from benchmarks.measure import timed
 from benchmarks.tables import run_suites
@@ -109,7 +106,7 @@ def balance(folder: Path) -> Iterator[str]:
     plain = "--kernel rbf -C 1 --gamma scale"
     ways = ("weights", "oversample", "undersample", "proportions")
     with tempfile.TemporaryDirectory() as work, np.load(folder / "mammography.npz") as arrays:
-        data = _as_csv(arrays["X"], arrays["y"], Path(work, "data.csv"))
+        data = as_csv(arrays["X"], arrays["y"], Path(work, "data.csv"))
         for options in (
             plain,
             *(f"{plain} --balance {way}" for way in ways),
@@ -119,7 +116,7 @@ def balance(folder: Path) -> Iterator[str]:
             "--min-precision 0.8",
         ):
             command = f"train {data} --target label -o {work}/model {options} --seed"
-            runs = [_run(f"{command} {seed}")["held_out"]["metrics"] for seed in range(5)]
+            runs = [figures(f"{command} {seed}")["held_out"]["metrics"] for seed in range(5)]
             means = (statistics.mean(run[name]["value"] for run in runs) for name in names)
             yield f"| `{options}` | {' | '.join(f'{mean:.3f}' for mean in means)} |"
 
@@ -129,22 +126,12 @@ def expert(folder: Path) -> Iterator[str]:
     yield "| Data | Seconds | Chosen | Test accuracy |\n|---|--:|---|--:|"
     for name in ("mnist", "usps", "letter", "shuttle"):
         with tempfile.TemporaryDirectory() as work, np.load(folder / f"{name}.npz") as arrays:
-            data = _as_csv(arrays["X"], arrays["y"], Path(work, "data.csv"))
-            test = _as_csv(arrays["X_test"], arrays["y_test"], Path(work, "test.csv"))
-            seconds, result = timed(_run, f"train {data} --target label -o {work}/model", runs=1)
-            accuracy = _run(f"evaluate {work}/model {test}")["metrics"]["accuracy"]["value"]
+            data = as_csv(arrays["X"], arrays["y"], Path(work, "data.csv"))
+            test = as_csv(arrays["X_test"], arrays["y_test"], Path(work, "test.csv"))
+            seconds, result = timed(figures, f"train {data} --target label -o {work}/model", runs=1)
+            accuracy = figures(f"evaluate {work}/model {test}")["metrics"]["accuracy"]["value"]
         chosen = "{kernel}, C={C:g}".format_map(result["model"])
         yield f"| {name} | {seconds:.1f} | {chosen} | {accuracy:.4f} |"
-
-
-def _as_csv(X: np.ndarray, y: np.ndarray, path: Path) -> Path:
-    pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv(path, index=False)
-    return path
-
-
-def _run(command: str) -> dict:
-    words = [sys.executable, "-m", "widemargin", *command.split(), "--json"]
-    return json.loads(subprocess.check_output(words))
 
 
 if __name__ == "__main__":

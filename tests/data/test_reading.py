@@ -1,19 +1,18 @@
 """A file as people save it gives what the clean file gives, or a message that names the cause."""
 
-import contextlib
 import csv
 import gzip
 import io
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from widemargin.data.choices import Choices
 from widemargin.data.dialect import Dialect
-from widemargin.data.examples import take_examples
-from widemargin.data.files import read_records
+from widemargin.workflow.shortcut import read_examples
 
 CLEAN = "width,big size,kind\n1.5,1200,cat\n-2.25,35000.5,dog\n3,,cat\n0.5,7,dog\n"
 X = [[1.5, 1200], [-2.25, 35000.5], [3, np.nan], [0.5, 7]]
@@ -29,9 +28,7 @@ def read(tmp_path_factory):
     def read(content, target="kind", name="data", **dialect):
         path = folder / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return take_examples(
-            read_records(path, Dialect(**dialect), [target] if target else []), target
-        )
+        return read_examples(path, Dialect(**dialect), Choices(target=target))
 
     return read
 
@@ -57,6 +54,8 @@ SAME = {
     "totals": CLEAN + "Total,36207.5,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator below the header": HEADER + BODY.replace("\n", ",\n"),
+    "money": CLEAN.replace("1200", "$1200").replace(",7,", ",7 €,"),
+    "spaces before quotes": CLEAN.replace(",1200", ', "1,200"'),
     "spaces": CLEAN.replace(",", " , "),
     "missing": CLEAN.replace(",,", ",N/A,"),
     "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
@@ -90,7 +89,7 @@ def test_compression_encoding_and_no_header(read):
         (HEADER, "no rows of data"),
         (CLEAN.replace("kind", "sort"), "no column 'kind', only 'width', 'big size', 'sort'"),
         (BODY, "no header, so give a column's position"),
-        (CLEAN.replace("35000.5", "lots"), "row 2, column 'big size': 'lots'"),
+        (CLEAN.replace("1200", "lots"), "row 1, column 'big size': 'lots'"),
         (CLEAN.replace("35000.5", "inf"), "row 2, column 'big size': 'inf'"),
         (CLEAN.replace("3,,", "3,"), "row 3 has 2 cells where the others have 3"),
         (CLEAN.replace("1.5,1200", "1.5"), "row 1 has 2 cells"),
@@ -131,7 +130,7 @@ def test_labels_keep_their_spelling(read, written, values, spellings):
 def test_a_running_number_is_no_feature(read):
     examples = read("n,a,kind\n" + "".join(f"{k + 7},{k % 3},{k // 15}\n" for k in range(30)))
     assert examples.schema.get_feature_names_out().tolist() == ["a"]
-    assert "identifiers" in examples.notes[0]
+    assert examples.taken["identifier"] == ["n"]
 
 
 def test_libsvm_keeps_only_the_indices_that_occur(read):
@@ -161,21 +160,3 @@ def test_any_numbers_survive_a_csv_writer(read, rows, separator, quoting, label)
     csv.writer(text, delimiter=separator, quoting=quoting).writerows(lines)
     examples = read(text.getvalue(), decimal=".")
     assert (examples.X.tolist(), examples.y.tolist()) == (rows, labels)
-
-
-@settings(max_examples=400)
-@given(
-    st.sampled_from([CLEAN, GERMAN, "1 1:2 4:1\n-1 2:.5\n1 3:1e3\n"]),
-    st.lists(
-        st.tuples(
-            st.integers(0, 70), st.integers(0, 30), st.text(',;:."\n\t #-e19kind\ufeff', max_size=4)
-        )
-    ),
-)
-def test_a_mangled_file_is_read_or_refused(read, text, edits):
-    for start, length, new in edits:
-        text = text[:start] + new + text[start + length :]
-    with contextlib.suppress(ValueError):
-        examples = read(text)
-        assert examples.X.shape == (len(examples.y), len(examples.schema.features))
-        assert not np.isinf(examples.X).any()

@@ -46,6 +46,12 @@ def test_fits_end(model, params, rows, factor, shift):
     assert ends_well(clone(model).set_params(**params), X, y)
 
 
+@pytest.mark.parametrize("C", [0.03, 0.3, 1])
+def test_optima_without_a_free_support_vector_converge(C):
+    for seed in range(40):
+        assert SVC(kernel="linear", C=C).fit(*blobs(60, 2, 4, distance=3, seed=seed)).converged_
+
+
 def test_one_huge_column_still_gives_the_linear_optimum():
     X, y = blobs(80, 3, 2)
     X[:, 0] *= 1e5

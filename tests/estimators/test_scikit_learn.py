@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from tests.samples import blobs
-from widemargin import SVC, LinearSVC, NuSVC, SearchCV, ThresholdClassifier
+from widemargin import SGDSVC, SVC, LinearSVC, NuSVC, OnlineSVC, SearchCV, ThresholdClassifier
 
 NAMES = [name for name in sklearn.svm.__all__ if name[0].isupper()]
 ESTIMATORS = [
@@ -32,16 +32,24 @@ ESTIMATORS = [
 
 
 def excused(model):
-    """`test_faults` and `test_probabilities` have the direct tests."""
-    if getattr(model, "probability", False) or isinstance(model, ThresholdClassifier | SearchCV):
+    """`test_faults`, `test_probabilities`, `test_sgd` and `test_classifier` have the direct tests."""
+    if getattr(model, "probability", False) or isinstance(
+        model, ThresholdClassifier | SearchCV | SGDSVC | OnlineSVC
+    ):
         checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
-        return dict.fromkeys(checks, "copies of a row fall into different folds")
+        return dict.fromkeys(checks, "copies of a row fall into different folds or steps")
     infeasible = {"check_class_weight_classifiers": "its nu is infeasible"}
     return infeasible if isinstance(model, NuSVC) else {}
 
 
 @parametrize_with_checks(
     [model.set_params(tol=1e-12) for model in ESTIMATORS]
+    + [
+        SGDSVC(),
+        SGDSVC(multi_class="ovo", batch_size=4, probability=True),
+        OnlineSVC(),
+        OnlineSVC(kernel="rbf", n_components=64),
+    ]
     + [ThresholdClassifier(SVC(), cv=2), SearchCV(SVC(), {"C": [1, 2]}, cv=2)],
     expected_failed_checks=excused,
 )

@@ -55,7 +55,7 @@ def date_features(table: Table, place: int, fallback: DateOrder | None) -> Float
     days = (
         dates.as_unit("s") - pd.Timestamp(0, unit="s", tz="UTC")
     ).total_seconds().to_numpy() / 86400
-    turns = 2 * np.pi * np.array([(dates.month - 1) / 12, dates.dayofweek / 7, days % 1], float)
+    turns = 2 * np.pi * np.array([(dates.month - 1) / 12, dates.day_of_week / 7, days % 1], float)
     waves = np.stack([np.sin(turns), np.cos(turns)], axis=1).reshape(6, -1).round(12)
     return np.column_stack([days, *waves])[codes]
 

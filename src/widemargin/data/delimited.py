@@ -92,8 +92,10 @@ def _tokenise(body: str, layout: Layout, quoted: bool, first_row: int) -> pa.Tab
             io.BytesIO(body.encode() + b"\n"),
             csv.ReadOptions(column_names=names, block_size=4 * LONGEST_ROW, use_threads=False),
             csv.ParseOptions(
-                *("\x01" if separator == "\0" else separator, quoted and '"'),
-                **{"newlines_in_values": quoted, "invalid_row_handler": judge},
+                delimiter="\x01" if separator == "\0" else separator,
+                quote_char=quoted and '"',
+                newlines_in_values=quoted,
+                invalid_row_handler=judge,
             ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

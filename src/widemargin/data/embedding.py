@@ -39,7 +39,7 @@ class Embedder:
         """The mean of each text's token vectors, at length 1."""
         session, tokeniser = self._running()
         tokens = [
-            each.ids
+            list(each.ids)
             for each in tokeniser.encode_batch([text[: 20 * MOST_TOKENS] for text in texts])
         ]
         sizes, wanted = (
@@ -74,13 +74,12 @@ class Embedder:
                     self.graph.tobytes(), options, ["CPUExecutionProvider"]
                 )
                 tokeniser = tokenizers.Tokenizer.from_str(self.tokeniser)
+                tokeniser.truncation, tokeniser.padding = tokenizers.Truncation(MOST_TOKENS), None
+                _RUNNING[self] = session, tokeniser.compile()
             except Exception as error:  # both libraries raise their own kinds
                 raise ValueError(
                     f"{self.name} is not a self-contained ONNX text model: {error}"
                 ) from None
-            tokeniser.enable_truncation(MOST_TOKENS)
-            tokeniser.no_padding()
-            _RUNNING[self] = session, tokeniser
         return _RUNNING[self]  # type: ignore[no-any-return]
 
 

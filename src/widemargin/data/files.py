@@ -8,6 +8,7 @@ import lzma
 import re
 import sys
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -41,7 +42,10 @@ def _only_member(file: BinaryIO) -> Any:
     names = [name for name in archive.namelist() if not re.match(r"__MACOSX|.*/$", name)]
     if len(names) != 1:
         raise ValueError(f"It holds {len(names)} files, not one. Unpack it.")
-    return archive.open(names[0])
+    try:
+        return archive.open(names[0])
+    except RuntimeError as error:  # a password, or an unknown method
+        raise ValueError(f"Unpack it first: {error}") from None
 
 
 _UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
@@ -61,15 +65,8 @@ def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Re
             count += len(records)
             if len(records):
                 yield records
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"It is not {dialect.encoding} text ({error}). Name its encoding with --encoding, "
-            "such as cp1252 or utf-16, or its --format."
-        ) from None
-    except (ValueError, MemoryError):
-        raise
-    except Exception as error:  # each format's library has its own errors for damage
-        if isinstance(error, OSError) and error.filename:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if getattr(error, "filename", None):
             raise
         raise ValueError(f"It is damaged, or not what its ending says ({error}).") from None
     if count == 0:
@@ -141,9 +138,14 @@ def _file_chunks(
             if path.is_file() and path.suffix.lower() not in _UNPACKERS
             else io.BytesIO(file.read())
         )
-        yield from getattr(structured, f"read_{kind}")(jumping, dialect, expected)
+        try:
+            yield from getattr(structured, f"read_{kind}")(jumping, dialect, expected)
+        except Exception as error:  # each format's library has its own errors for damage
+            if type(error) in (ValueError, MemoryError):
+                raise
+            raise ValueError(f"It is damaged, or its format is not {kind} ({error}).") from None
     else:
-        blocks = _blocks(io.TextIOWrapper(file, dialect.encoding))
+        blocks = _blocks(file, dialect.encoding)
         start = next(blocks, "").removeprefix("\ufeff")
         blocks = itertools.chain([start], blocks)
         if kind == "jsonl" or (dialect.format is None and start.startswith('{"')):
@@ -162,16 +164,22 @@ def _opened(path: Path) -> Iterator[Any]:
         yield stack.enter_context(unpack(file)) if unpack else file
 
 
-def _blocks(text: io.TextIOWrapper) -> Iterator[str]:
+def _blocks(file: Any, encoding: str) -> Iterator[str]:
     """Of whole lines."""
-    with text:
-        while block := text.read(BLOCK):
-            block += (rest := text.readline(LONGEST_ROW))
-            if len(rest) == LONGEST_ROW:
-                raise ValueError(f"It has a line of over {LONGEST_ROW:,} characters.")
-            if "\0" in block:
-                raise ValueError("It holds NUL characters. If it is UTF-16 text, give --encoding.")
-            yield block
+    try:
+        with io.TextIOWrapper(file, encoding) as text:
+            while block := text.read(BLOCK):
+                block += (rest := text.readline(LONGEST_ROW))
+                if len(rest) == LONGEST_ROW:
+                    raise ValueError(f"It has a line of over {LONGEST_ROW:,} characters.")
+                if "\0" in block:
+                    raise ValueError("It holds NUL characters. If it is UTF-16, give --encoding.")
+                yield block
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"It is not {encoding} text ({error}). Name its encoding with --encoding, such as "
+            "cp1252 or utf-16, or its --format."
+        ) from None
 
 
 def _joined(parts: list[Table]) -> Table:

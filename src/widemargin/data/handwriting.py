@@ -32,7 +32,9 @@ def normalised(pictures: Pictures) -> Floats:
             if 0 in greys.shape[1:] or not np.isfinite(greys).all():
                 raise ValueError("A picture has no pixels, or one that is missing or not finite.")
             edges = np.concatenate([greys[:, 0], greys[:, -1], greys[:, :, 0], greys[:, :, -1]], 1)
-            _normalise(greys, np.median(edges, axis=1), results)
+            paper = np.median(edges, axis=1)
+            lightest, darkest = greys.max(axis=(1, 2)) - paper, greys.min(axis=(1, 2)) - paper
+            _normalise(greys, paper, np.where(lightest > -darkest, lightest, darkest), results)
 
     with Team(thread_count(None)) as team:
         team.split(convert, len(out), 2e5 * len(out))
@@ -40,20 +42,14 @@ def normalised(pictures: Pictures) -> Floats:
 
 
 @compiled
-def _normalise(greys: Floats, papers: Floats, out: Floats) -> None:
+def _normalise(greys: Floats, papers: Floats, depths: Floats, out: Floats) -> None:
+    """`depths` is how far the ink's shade lies from the paper's, whichever is darker."""
     for k in range(len(greys)):
-        if _to_ink(greys[k], papers[k]):
+        if depths[k] != 0:
+            for y in range(greys.shape[1]):
+                for x in range(greys.shape[2]):
+                    greys[k, y, x] = max((greys[k, y, x] - papers[k]) / depths[k] - FAINT, 0.0)
             _straighten(greys[k], out[k])
-
-
-@inner
-def _to_ink(grey: Floats, paper: float) -> bool:
-    """In place: 0 for paper and 1 for full ink, whichever is darker. False if there is none."""
-    depth = grey.max() - paper if grey.max() - paper > paper - grey.min() else grey.min() - paper
-    for y in range(grey.shape[0]):
-        for x in range(grey.shape[1]):
-            grey[y, x] = max((grey[y, x] - paper) / depth - FAINT, 0.0) / (1 - FAINT)
-    return bool(depth != 0)
 
 
 @inner

@@ -39,11 +39,11 @@ def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
     sample, unique = cells[:: 1 + len(cells) // 2000], len(cells) > MOSTLY * filled
     if _KEY_NAME.search(name):
         return (IDENTIFIER if unique else CATEGORY), None
-    if sum(map(looks_like_date, sample)) >= MOSTLY * len(sample):
+    if sum(map(looks_like_date, sample)) >= MOSTLY * len(sample) > 0:
         return DATE, None
     numbers = np.unique(values[~np.isnan(values)])
-    measured = len(numbers) > FEW_VALUES or (numbers % 1).any()
-    if np.isinf(numbers).any() or (measured and wrong.sum() <= max((1 - MOSTLY) * filled, 1)):
+    measured = len(numbers) > FEW_VALUES or (numbers != numbers.round()).any()
+    if np.isinf(values).any() or (measured and wrong.sum() <= max((1 - MOSTLY) * filled, 1)):
         try:  # a slip among numbers must not turn them all into categories
             table.numbers([place])
         except ValueError as error:

@@ -26,7 +26,7 @@ MISSING = (
 )
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}"
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+_PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 
 def parse_numbers(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Flags]:

@@ -33,7 +33,9 @@ def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator
     from python_calamine import CalamineWorkbook
 
     book = CalamineWorkbook.from_filelike(file)
-    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+    }
     filled = [name for name, sheet in sheets.items() if sheet.height > 1]
     if dialect.sheet is not None:
         place = NameIndex(filled).find(dialect.sheet)

@@ -38,6 +38,9 @@ class Evidence:
             if shift := _way_to_middle(problem, beta, scores):
                 model[-1] += shift
                 scores += shift
+                # Dust on a variable would now count as a violation.
+                nearer = beta - problem.lower < problem.upper - beta
+                beta = np.where(nearer, problem.lower, problem.upper)
         pull = weighted_sum(rows, problem.ids, beta, team)
         dual = dual_bound(problem, beta, float(pull @ pull))
         return cls(

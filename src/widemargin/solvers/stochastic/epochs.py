@@ -27,7 +27,8 @@ BOLDNESS = 0.35  # a first step moves its own row's score by this much
 CURVATURE = 0.1  # of the mean loss, which is what a column's size is weighed against
 COOLING = 7.0  # the step falls by e to this power over the planned epochs
 PLANNED_STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2e6, 60, 1000
-SHORTEST_STRETCH = 64  # rows; fewer would spend the time on the penalty
+LANES = 8
+SHORTEST_STRETCH = 128  # rows; fewer would spend the time on the penalty
 DIVERGED = 10.0  # times the objective of w = 0
 
 
@@ -65,7 +66,7 @@ class Descent(NamedTuple):
 
 def stretch_for(rows: Rows) -> int:
     """The rows after which a pass over all weights costs little beside them."""
-    return int(4 * rows.n_features / (mean_length(rows) or 1.0)) + SHORTEST_STRETCH
+    return int(8 * rows.n_features / (mean_length(rows) or 1.0)) + SHORTEST_STRETCH
 
 
 def minimise(
@@ -115,6 +116,15 @@ def _change(before: Epoch, after: Epoch, of: str) -> float:
     )
 
 
+def _scaled(rows: Rows, factors: Floats) -> Rows:
+    """Dense rows are padded to whole vectors: a step waits for the last, so odd ends cost much."""
+    if not isinstance(rows, DenseRows):
+        return rows._replace(values=rows.values * factors.take(rows.columns))
+    values = np.zeros((rows.n_rows, -(-rows.n_features // LANES) * LANES), np.float32)
+    np.multiply(rows.values, factors, out=values[:, : rows.n_features])
+    return DenseRows(values, *values.shape)
+
+
 class _Run:
     """Without a given learning rate, each column's step is divided by its curvature.
 
@@ -136,10 +146,8 @@ class _Run:
         if schedule.learning_rate is None and squares.any():
             self.scales = 1 / np.sqrt(1 + CURVATURE * squares)
             self.scales *= math.sqrt(squares.sum() / (squares @ self.scales**2))
-            factors = self.scales.astype(np.float32)
-            factors = factors if isinstance(rows, DenseRows) else factors[rows.columns]
-            rows = rows._replace(values=rows.values * factors)
-        self.rows, self.penalties = rows, self.scales**2
+        self.rows = _scaled(rows, self.scales.astype(np.float32))
+        self.penalties = np.pad(self.scales**2, (0, self.rows.n_features - len(squares)))
         self.batch = min(schedule.batch, len(self.ids))
         mean_norm = squares.sum() / costs.sum() or 1.0
         self.intercept_share = schedule.intercept * mean_norm / max(mean_length(rows), 1.0)
@@ -190,7 +198,8 @@ class _Run:
                     jobs += [partial(sum_losses, self.rows, lesson, some, done) for some in pieces]
                 losses = sum(filter(None, team.map(lambda job: job(), jobs)))
                 if done is not None:
-                    w = done.weights * self.scales * (self.total_costs > 0)[:, None]
+                    w = done.weights[:, : len(self.scales)] * self.scales
+                    w[self.total_costs == 0] = 0
                     objective = float(np.vdot(w, w)) / 2 + losses
                     yield Epoch(
                         w, done.intercepts - w @ self.centre, objective, self._step(number - 1)

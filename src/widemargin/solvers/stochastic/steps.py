@@ -56,7 +56,7 @@ def pull(rows: Rows, i: int, sign: float, w: Floats, b: float) -> float:
     return sign if sign * (dot(rows, i, w) + b) < 1 else 0.0
 
 
-@compiled
+@inner
 def descend(
     rows: Rows, lesson: Lesson, order: Indices, learner: Learner, pace: Pace, room: Floats
 ) -> None:
