@@ -71,8 +71,11 @@ def test_each_form_gives_the_same_model_and_predictions(run, clean, write, monke
 def test_it_says_how_it_took_each_column_and_can_be_overruled(run, clean):
     lines = run(f"train clean.csv -o model {FIXED}").out.splitlines()
     assert [line.split() for line in lines[1:5]] == [
-        ["Numbers", "'Spend'"], ["Categories", "'Plan'"], ["Dates", "'Joined'"], ["Text", "'Remark'"]
-    ]  # fmt: skip
+        ["Numbers", "'Spend'"],
+        ["Categories", "'Plan'"],
+        ["Dates", "'Joined'"],
+        ["Text", "'Remark'"],
+    ]
     assert "'Customer ID'" in lines[5]
     result = widemargin.train(
         TABLE, "left", category=["remark"], number="customer id", drop=[3], C=1

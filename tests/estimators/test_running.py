@@ -54,7 +54,7 @@ def test_a_bar_is_shown_only_when_asked_for(capsys):
 @pytest.mark.parametrize("model", [SVC(n_jobs=2), LinearSVC(n_jobs=2)], ids=repr)
 def test_ctrl_c_ends_all_threads_and_keeps_the_earlier_model(model, monkeypatch):
     X, y = blobs(6000, classes=6)
-    before, threads = model.fit(X[:50], y[:50]).intercept_, threading.active_count()
+    before, threads = model.fit(X[:50], y[:50]).intercept_, set(threading.enumerate())
     first = threading.Lock()
 
     def interrupt(control, error):
@@ -65,7 +65,9 @@ def test_ctrl_c_ends_all_threads_and_keeps_the_earlier_model(model, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert model.intercept_ is before
-    assert threading.active_count() == threads
+    for helper in set(threading.enumerate()) - threads:  # one may have been just starting
+        helper.join(30)
+    assert set(threading.enumerate()) <= threads
 
 
 def test_the_cache_is_a_cap_over_all_threads():
@@ -129,7 +131,10 @@ def test_an_install_with_nowhere_to_write_still_fits(tmp_path):
     blocked = dict.fromkeys(
         ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "__pycache__")
     )
-    script = "import widemargin as w; print(w.__file__, w.LinearSVC().fit([[0], [1]], [3, 4]).predict([[2]]))"
+    script = (
+        "import widemargin as w;"
+        "print(w.__file__, w.LinearSVC().fit([[0], [1]], [3, 4]).predict([[2]]))"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script],
         cwd=tmp_path,

@@ -32,7 +32,7 @@ ESTIMATORS = [
 
 
 def excused(model):
-    """`test_faults`, `test_probabilities`, `test_sgd` and `test_classifier` have the direct tests."""
+    """Each has a direct test among those of its estimator."""
     if getattr(model, "probability", False) or isinstance(
         model, ThresholdClassifier | SearchCV | SGDSVC | OnlineSVC
     ):

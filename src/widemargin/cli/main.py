@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
@@ -17,9 +17,16 @@ app = App(
     default_parameter=Parameter(negative_iterable=(), show_default=False),
     result_action="return_none",
 )
-COMMANDS = (
-    *(training.train, applying.predict, applying.evaluate, applying.compare),
-    *(training.update, serving.serve, serving.experiment, training.export, training.demo),
+COMMANDS: tuple[Callable[..., None], ...] = (
+    training.train,
+    applying.predict,
+    applying.evaluate,
+    applying.compare,
+    training.update,
+    serving.serve,
+    serving.experiment,
+    training.export,
+    training.demo,
 )
 for place, command in enumerate(COMMANDS):
     app.command(command, sort_key=place)

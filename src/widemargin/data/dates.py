@@ -39,8 +39,8 @@ def date_order(table: Table, place: int, fallback: DateOrder | None = None) -> D
         return "dmy" if day_first >= month_first else "mdy"
     if table.dates is None and fallback is None:
         raise ValueError(
-            f"Column {table.names[place]!r}: {found[0][0]!r} could have the day or the month first. "
-            "Give --dates dmy or --dates mdy."
+            f"Column {table.names[place]!r}: {found[0][0]!r} could have the day or the month "
+            "first. Give --dates dmy or --dates mdy."
         )
     return table.dates or fallback
 

@@ -56,10 +56,9 @@ def take_examples(records: Records, choices: Choices) -> Examples:
     labels = Labels.of(cells, exact=choices.exact_labels)
     if len(labels.spellings) < 2:
         hint = " A folder needs a subfolder for each class." * (not labels.spellings)
-        raise ValueError(
-            f"Training needs two classes or more, but it has {listing(labels.spellings) or 'none'}.{hint}"
-        )
-    X, taken = None, {}
+        found = listing(labels.spellings) or "none"
+        raise ValueError(f"Training needs two classes or more, but it has {found}.{hint}")
+    X, taken = None, dict[str, list[str]]()
     if table:
         schema, taken, X = _table_schema(table, target, choices)
     elif any(getattr(choices, kind) for kind in (DROPPED, NUMBER, CATEGORY, DATE, TEXT)):

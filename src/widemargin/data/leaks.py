@@ -41,7 +41,8 @@ def find_leaks(
         if wrong < TELLING * (1 - shares.max()):
             yield f"Column {name!r} alone gives the label of {1 - wrong:.1%} of the rows. {ADVICE}"
         elif len(only) == 1 and shares[only[0]] ** filled.sum() < 1e-12:
-            yield f"Column {name!r} is only filled in for the class {spellings[only[0]]!r}. {ADVICE}"
+            label = spellings[only[0]]
+            yield f"Column {name!r} is only filled in for the class {label!r}. {ADVICE}"
 
 
 def _mistakes(groups: Indices, codes: Indices, shares: np.ndarray) -> float:

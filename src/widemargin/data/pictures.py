@@ -21,7 +21,7 @@ WORKING_SIDE = 280  # larger pictures are reduced to about this
 class Pictures:
     """Files, their bytes, or arrays of grey values."""
 
-    sources: Sequence[Path | bytes] | NDArray[Any]
+    sources: Sequence[Path | bytes | NDArray[Any]] | NDArray[Any]
     names: pa.ChunkedArray | None = None
     labels: pa.ChunkedArray | None = None
     first_row: int = 0

@@ -90,7 +90,7 @@ class RowReader:
             if self.indexed
             else self._values
         )
-        taken = []
+        taken: list[Any] = []
         for number, row in enumerate(rows, 1):
             try:
                 taken.append(take(row))

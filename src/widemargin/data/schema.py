@@ -94,7 +94,7 @@ class Schema(TransformerMixin, Estimator):
     def transform(self, X: Any) -> Matrix | Fields:
         """A matrix if all are numbers. Named columns are matched by name, and others by position.
 
-        X may also be a path, a list of records, of texts or of picture files, or a stack of pictures.
+        X may also be a path, or a list of records, texts or pictures.
         """
         if isinstance(X, str | os.PathLike):
             with naming(path := Path(X)):
@@ -165,7 +165,7 @@ class Schema(TransformerMixin, Estimator):
                 )
             return np.array(places)
         if width in (self.width, len(self.features)):
-            return self.features if width == self.width else np.arange(width)  # type: ignore[no-any-return]
+            return self.features if width == self.width else np.arange(width)
         if width == self.width + 1 and self.target_place is not None:
             return self._in_table(self.features)
         raise ValueError(
@@ -174,7 +174,7 @@ class Schema(TransformerMixin, Estimator):
 
     def _gathered(self, X: Any) -> Any:
         """Python's own forms as records, or as a matrix if they are plain numbers."""
-        first = X[0] if isinstance(X, list | tuple) and X else None
+        first: Any = X[0] if isinstance(X, list | tuple) and X else None
         if isinstance(X, pd.DataFrame) or isinstance(first, dict):
             return table_of_frame(pd.DataFrame(X))
         if self.handwriting and (

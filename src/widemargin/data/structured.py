@@ -5,6 +5,7 @@ import io
 import json
 import math
 import struct
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -55,7 +56,7 @@ def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator
         csv.writer(text, lineterminator="\n").writerows(
             map(written, row) for row in sheets[name].to_python()
         )
-    plain = replace(dialect, separator=",", decimal=mark)  # type: ignore[arg-type]
+    plain = replace(dialect, separator=",", decimal=mark)
     return read_delimited(iter([text.getvalue()]), plain, expected)
 
 
@@ -123,14 +124,14 @@ def table_of_array(X: NDArray[Any], labels: pa.ChunkedArray | None = None) -> Ta
         raise ValueError(
             f"The rows must be an array of 1, 2 or 3 dimensions, not of shape {X.shape}."
         )
-    columns = np.ascontiguousarray(X.reshape(len(X), -1).T) if X.size else []
+    columns: Any = np.ascontiguousarray(X.reshape(len(X), -1).T) if X.size else []
     return Table(None, [as_column(column) for column in columns], labels=labels)
 
 
 def read_npz(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[Table | Pictures]:
     """The arrays X and y, or others of the usual names."""
+    _check_size(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
     with np.lib.npyio.NpzFile(file) as arrays:
-        _check_size(sum(member.file_size for member in arrays.zip.infolist()))
         index = NameIndex(arrays.files)
         X, y = (
             next(

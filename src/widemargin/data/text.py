@@ -67,10 +67,10 @@ class Bag:
     def transform(self, texts: Sequence[str]) -> Matrix:
         """Terms that training did not see are left out."""
         analyse, find = _ANALYSERS[self.kind], self.terms.get
-        rows = [
+        found = [
             np.fromiter(map(find, analyse(text), itertools.repeat(-1)), np.int32) for text in texts
         ]
-        rows = [np.unique(row[row >= 0], return_counts=True) for row in rows]
+        rows = [np.unique(row[row >= 0], return_counts=True) for row in found]
         places, counts = (np.concatenate(part) for part in zip(*rows, strict=True))
         starts = np.cumsum([0, *(len(row[0]) for row in rows)])
         return self._weighed(

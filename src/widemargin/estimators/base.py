@@ -39,7 +39,7 @@ class Estimator(BaseEstimator):
 
     def _store(self, arguments: Mapping[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
         state = vars(self)
@@ -158,10 +158,16 @@ class SupportVectorMachine(Estimator):
         seed = getattr(self, "random_state", None) or 0
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31 - 1)
-        max_iter = math.inf if self.max_iter < 0 else max(int(self.max_iter), 1)
+        limit = getattr(self, "max_iter", -1)
+        max_iter = math.inf if limit < 0 else max(int(limit), 1)
         return Settings(
-            *(float(self.tol), thread_count(self.n_jobs), max_iter, self.max_time or math.inf),
-            *(int(seed), report, started),
+            float(self.tol),
+            thread_count(self.n_jobs),
+            max_iter,
+            self.max_time or math.inf,
+            int(seed),
+            report,
+            started,
         )
 
     def _keep_certificate(self, solutions: Sequence[Solution]) -> None:

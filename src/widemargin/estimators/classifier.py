@@ -44,6 +44,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
     multi_class: str
     probability: bool
     calibration_: Calibration
+    class_totals_: Floats
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Scores of shape (n_samples,) for two classes, else (n_samples, n_classes).

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -43,6 +44,7 @@ class KernelMachine(SupportVectorMachine):
     coef0: float
     cache_size: float | None
     dual_coef_: Matrix
+    support_: NDArray[Any]
 
     @property
     def coef_(self) -> Matrix:
@@ -51,7 +53,7 @@ class KernelMachine(SupportVectorMachine):
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self, "intercept_")
         sparse = sp.issparse(self.support_vectors_)
-        coef = as_sparse(self._weights) if sparse else self._weights.view()
+        coef: Matrix = as_sparse(self._weights) if sparse else self._weights.view()
         (coef.data if sparse else coef).flags.writeable = False
         return coef
 

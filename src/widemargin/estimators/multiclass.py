@@ -148,7 +148,7 @@ def tally(scores: Floats, n_classes: int, *, break_ties: bool = True) -> Floats:
     votes, sums = np.zeros((2, len(scores), n_classes))
     # As in LIBSVM, a bare vote on a score of exactly 0 goes to the pair's second class.
     _count_votes(np.ascontiguousarray(scores if break_ties else scores - 1e-300), votes, sums)
-    return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes  # type: ignore[no-any-return]
+    return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes
 
 
 @compiled

@@ -71,9 +71,9 @@ class NuSVC(KernelClassifier):
         super()._keep_boundaries(contests, solutions)
         if empty := sum(len(solution.ids) == 0 for solution in solutions):
             warnings.warn(
-                f"nu is too small for {empty} of the {len(solutions)} binary problems: their classes "
-                "overlap by more than that share, so the optimum scores every row 0. Raise nu, or "
-                "use another kernel or gamma.",
+                f"nu is too small for {empty} of the {len(solutions)} binary problems: their "
+                "classes overlap by more than that share, so the optimum scores every row 0. "
+                "Raise nu, or use another kernel or gamma.",
                 stacklevel=4,
             )
 

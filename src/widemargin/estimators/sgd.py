@@ -107,7 +107,7 @@ class SGDSVC(Classifier, LinearMachine):
         "patience": SIZE,
         "validation_fraction": SHARE | NONE,
     }
-    max_iter = -1
+    _stream: tuple[Indices, Floats, Floats, Floats, Floats]  # what `partial_fit` carries on
 
     def __init__(
         self,
@@ -205,10 +205,16 @@ class SGDSVC(Classifier, LinearMachine):
         step = 0.0 if self.learning_rate == "auto" else float(self.learning_rate)
         seed = self.random_state if isinstance(self.random_state, Integral) else 0
         if not stream.learn_batch(
-            *(plain_rows(rows), Lesson(codes, self.C * weights, problems, signs)),
-            *(Learner(self.coef_, self.intercept_, owed), totals, seen),
-            *(Pace(step, float(self.fit_intercept), batch), self.schedule != "constant", int(seed)),
-            *(np.empty(len(codes), np.intp), np.empty((batch, problems.shape[1]))),
+            plain_rows(rows),
+            Lesson(codes, self.C * weights, problems, signs),
+            Learner(self.coef_, self.intercept_, owed),
+            totals,
+            seen,
+            Pace(step, float(self.fit_intercept), batch),
+            self.schedule != "constant",
+            int(seed),
+            np.empty(len(codes), np.intp),
+            np.empty((batch, problems.shape[1])),
         ):
             raise ScalingError
         return self
@@ -237,7 +243,7 @@ class SGDSVC(Classifier, LinearMachine):
         self._stream = problems, signs, np.zeros(len(totals)), totals, seen
         self.coef_ = np.array(dense(self.coef_), np.float64, order="C")
         for name in ("objective_", "dual_gap_", "converged_", "margin_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _recalibrate(self, scores: Floats, codes: Indices, weights: Floats) -> None:
         """On scores from before their rows were learnt, whenever a fifth of them are new."""
@@ -250,14 +256,17 @@ class SGDSVC(Classifier, LinearMachine):
         if not self._calibrated or (5 * fresh >= len(latest[1]) >= least and latest[2].any()):
             totals = np.bincount(latest[1], latest[2], len(self.classes_)) + latest[2].mean() / 2
             contests, isotonic = sides(len(totals), self._paired), self.calibration == "isotonic"
-            self.calibration_, fresh = Calibration.fit(*latest, contests, totals, isotonic), 0
+            self.calibration_, fresh = (
+                Calibration.fit(latest[0], latest[1], latest[2], contests, totals, isotonic),
+                0,
+            )
         self._latest = (*latest, fresh)
 
     def _fit_margins(
         self, X: Matrix, y: Any, weights: Floats, settings: Settings
     ) -> list[Solution]:
         for name in ("_stream", "_latest"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         contests, validate = self._contests(y, weights), None
         costs, codes = self.C * contests.weights, contests.codes
 
@@ -302,8 +311,15 @@ class SGDSVC(Classifier, LinearMachine):
             None if each == "auto" else each for each in (self.learning_rate, self.decay)
         )
         return Schedule(
-            *(rate, decay, self.schedule, self.batch_size or n_rows, self.max_epochs),
-            *(bool(self.average), self.stop, self.patience, bool(self.fit_intercept)),
+            rate,
+            decay,
+            self.schedule,
+            self.batch_size or n_rows,
+            self.max_epochs,
+            bool(self.average),
+            self.stop,
+            self.patience,
+            bool(self.fit_intercept),
         )
 
     def _shortfall(self, steps: int) -> str:

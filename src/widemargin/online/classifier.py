@@ -81,6 +81,10 @@ class OnlineSVC(ClassifierMixin, Estimator):
     (['high'], 1.0, [])
     """
 
+    classes_: NDArray[Any]
+    monitor_: Monitor
+    _learners: tuple[Floats, ...]
+
     def __init__(
         self,
         *,
@@ -94,8 +98,8 @@ class OnlineSVC(ClassifierMixin, Estimator):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start afresh from these rows, whose order does not count. The stream begins after them."""
+    def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Start afresh from these rows, in shuffled order. The stream begins after them."""
         fresh = type(self)(**self.get_params(deep=False))
         X, y = validate_data(fresh, X, y, accept_sparse="csr", dtype=np.float64)
         weights, random = check_weights(sample_weight, len(y)), fresh._begin(X)
@@ -105,7 +109,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
             fresh._learn(rows, random.permutation(len(y)), codes, weights, np.empty(0, np.bool_))
         self.__dict__ = vars(self) | vars(fresh)
         if "feature_names_in_" not in vars(fresh):
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         return self
 
     def partial_fit(
@@ -115,7 +119,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Score the next rows of the stream, and then learn them in order. `classes` is optional."""
+        """Score the next rows, and then learn them in order. `classes` is optional."""
         first = "classes_" not in vars(self)
         X = self._check_rows(X, reset=first)
         labels = check_labels(y, count_rows(X))

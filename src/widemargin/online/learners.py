@@ -57,14 +57,15 @@ class Learners(NamedTuple):
     def start(cls, columns: int, scaled: bool, waves: Floats) -> "Learners":
         """With no class yet."""
         return cls(
-            *(
-                np.zeros((3, 0, len(waves) or columns)),
-                np.zeros((3, 0)),
-                np.zeros((2, 0)),
-                np.zeros(0),
-            ),
-            *(np.zeros((2, columns * scaled)), np.zeros(columns * scaled), waves),
-            *(np.zeros(NORMS + 2), new_detector()),
+            np.zeros((3, 0, len(waves) or columns)),
+            np.zeros((3, 0)),
+            np.zeros((2, 0)),
+            np.zeros(0),
+            np.zeros((2, columns * scaled)),
+            np.zeros(columns * scaled),
+            waves,
+            np.zeros(NORMS + 2),
+            new_detector(),
         )
 
     def with_classes(self, places: Indices, count: int) -> "Learners":

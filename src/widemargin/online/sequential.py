@@ -25,7 +25,7 @@ def unit_means(units: Indices, values: Floats) -> Floats:
 
 
 def difference_of_arms(units: Indices, in_second: Flags, right: Floats) -> Estimate:
-    """The second arm's accuracy less the first's. Each outcome has a unit, and each unit one arm."""
+    """The second arm's accuracy less the first's. Each unit is in one arm."""
     first, second = (unit_means(units[arm], right[arm]) for arm in (~in_second, in_second))
     if min(len(first), len(second)) == 0:
         return Estimate(0.0, -1.0, 1.0)

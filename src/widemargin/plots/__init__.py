@@ -1,4 +1,4 @@
-"""Pictures of models and their quality. Each draws on `ax` or a new figure, and returns its axes."""
+"""Pictures of models and their quality. Each draws on `ax`, or on a new figure."""
 
 from widemargin.plots.boundaries import boundary
 from widemargin.plots.curves import confusion, mistakes, precision_recall, reliability, roc

@@ -66,7 +66,7 @@ def boundary(
     everything = everything[~np.isnan(everything).any(axis=1)]
     pad = 0.1 * np.where(np.ptp(everything, axis=0) > 0, np.ptp(everything, axis=0), 10)
     sides = np.linspace(everything.min(axis=0) - pad, everything.max(axis=0) + pad, GRID).T
-    view.draw(ax, np.stack(np.meshgrid(*sides), axis=-1))
+    view.draw(ax, np.stack(np.meshgrid(sides[0], sides[1]), axis=-1))
     ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]])
 
     features = transform(steps, rows)
@@ -124,7 +124,7 @@ class _Plane:
         at = tuple(crossings[np.abs(distances - distances.min() - GRID / 4).argmin()] + 1)
         if alike := 1 / 3 < spans[0] / spans[1] < 3:
             ax.set_aspect("equal")  # or a right angle would not look like one
-        slopes = np.array([np.gradient(scores, axis=1)[at], np.gradient(scores, axis=0)[at]])
+        slopes = np.array(np.gradient(scores))[::-1, at[0], at[1]]
         direction = slopes / spans * (1 if alike else spans**2)
         direction *= 0.14 / np.hypot(*direction / spans)
         arrow = {"arrowstyle": "<|-", "color": INK, "shrinkA": 0, "shrinkB": 0}
@@ -188,7 +188,11 @@ def _shade(ax: Axes, grid: Floats, winners: Indices, count: int) -> None:
 
 def _contour(ax: Axes, grid: Floats, values: Floats, levels: list[int], line: str) -> None:
     if levels := [level for level in levels if values.min() < level < values.max()]:
-        style = {"colors": INK, "linestyles": line, "linewidths": 1.2 if line == "-" else 0.9}
+        style: dict[str, Any] = {
+            "colors": INK,
+            "linestyles": line,
+            "linewidths": 1.2 if line == "-" else 0.9,
+        }
         ax.contour(grid[..., 0], grid[..., 1], values.reshape(GRID, GRID), levels, **style)
 
 
@@ -199,12 +203,31 @@ def _draw_rows(
     for place, colour in enumerate(colours(count)):
         name = plain(outcomes.labels[place]) if count <= MOST_NAMED else None
         ax.scatter(
-            *points[outcomes.truth == place].T, size, color=colour, lw=0, label=name, zorder=3
+            points[outcomes.truth == place, 0],
+            points[outcomes.truth == place, 1],
+            s=size,
+            color=colour,
+            lw=0,
+            label=name,
+            zorder=3,
         )
     look: dict[str, Any] = {"facecolors": "none", "lw": size / 50 + 0.2, "zorder": 2.5}
-    ax.scatter(*points[holding].T, 3.5 * size, edgecolors=INK, label="support vector", **look)
     ax.scatter(
-        *points[violating].T, 6 * size, marker="s", edgecolors="#C00000", label="violator", **look
+        points[holding, 0],
+        points[holding, 1],
+        s=3.5 * size,
+        edgecolors=INK,
+        label="support vector",
+        **look,
+    )
+    ax.scatter(
+        points[violating, 0],
+        points[violating, 1],
+        s=6 * size,
+        marker="s",
+        edgecolors="#C00000",
+        label="violator",
+        **look,
     )
 
 
@@ -212,12 +235,25 @@ def _draw_new(ax: Axes, stars: Floats, answers: Answers, everything: Floats) -> 
     palette, spans = colours(len(answers.classes)), np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     ax.scatter([], [], 110, marker="*", color="white", edgecolors=INK, lw=0.6, label="new")
     for point, winner, values in zip(stars, answers.winners, answers.decisions, strict=True):
-        ax.scatter(*point, 130, marker="*", color=palette[winner], edgecolors=INK, lw=0.6, zorder=5)
+        ax.scatter(
+            point[0],
+            point[1],
+            s=130,
+            marker="*",
+            color=palette[winner],
+            edgecolors=INK,
+            lw=0.6,
+            zorder=5,
+        )
         others = (everything[(everything != point).any(axis=1)] - point) / spans
         room = np.linalg.norm(others - _BESIDE[:, None] / 300, axis=2).min(axis=1, initial=1)
         ax.annotate(
             f"{values[winner] if np.ndim(values) else values:+.2f}".replace("-", "−"),
-            *(point, _BESIDE[room.argmax()]),
-            **{"textcoords": "offset points", "ha": "center", "va": "center", "size": "small"},
+            point,
+            _BESIDE[room.argmax()],
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            size="small",
             zorder=6,
         )

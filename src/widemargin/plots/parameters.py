@@ -43,9 +43,9 @@ def heat_map(search: Any, ax: Axes | None = None, *, up: str = "C", across: str 
         ax.set(xscale="log", yscale="log")
         return ax
     scores = grid.to_numpy()
-    mesh = ax.pcolormesh(np.arange(grid.shape[1] + 1), np.arange(len(grid) + 1), scores, **shades)
+    ax.pcolormesh(np.arange(grid.shape[1] + 1), np.arange(len(grid) + 1), scores, **shades)
     for row, column in np.argwhere(np.isfinite(scores)):
-        colour = "white" if mesh.norm(scores[row, column]) > 0.55 else INK
+        colour = "white" if top - scores[row, column] < 0.45 * (top - shades["vmin"]) else INK
         text = f"{scores[row, column]:.3f}"
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size="small")
     row, column = grid.index.get_loc(best[up]), grid.columns.get_loc(best[across])

@@ -81,7 +81,7 @@ def cross_answers(
             lost = np.setdiff1d(classes, copy.classes_).tolist()
             raise ValueError(f"A fold has no training row of the class {lost[0]!r}.")
         parts.append(Answers.of(copy, new))
-    joined = {
+    joined: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("winners", "decisions", "probabilities")
         if getattr(parts[0], name) is not None

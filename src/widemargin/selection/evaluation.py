@@ -86,8 +86,10 @@ class Evaluation:
             return None
         places = chances.argmax(axis=1) if positive is None else positive
         observed, stated = calibration_curve(
-            *(self.outcomes.truth == places, chances[np.arange(len(chances)), places].clip(0, 1)),
-            **{"pos_label": True, "n_bins": int(np.clip(len(chances) // 20, 2, 10))},
+            self.outcomes.truth == places,
+            chances[np.arange(len(chances)), places].clip(0, 1),
+            pos_label=True,
+            n_bins=int(np.clip(len(chances) // 20, 2, 10)),
             strategy="uniform",
         )
         return stated, observed
@@ -95,7 +97,7 @@ class Evaluation:
     @property
     def against_baseline(self) -> "Comparison | None":
         """The paired comparison with logistic regression, if that was fitted."""
-        return self.baseline and Comparison(replace(self, baseline=None), self.baseline)
+        return Comparison(replace(self, baseline=None), self.baseline) if self.baseline else None
 
     def to_dict(self) -> dict[str, Any]:
         """All figures but the curves, as JSON values."""

@@ -95,8 +95,16 @@ class SearchCV(Wrapper):
             raise ValueError("There is nothing to try: `cv` or `params` is empty.")
         with progress_bar(f"Trying {len(candidates)} candidates", self.verbose) as report:
             trials = Trials(
-                *(X, y, folds, fit_params, scorers, self.return_train_score),
-                *(thread_count(self.n_jobs), deadline, self.error_score == "raise", report),
+                X,
+                y,
+                folds,
+                fit_params,
+                scorers,
+                self.return_train_score,
+                thread_count(self.n_jobs),
+                deadline,
+                self.error_score == "raise",
+                report,
             )
             outcomes = run_trials(trials, self.estimator, candidates)
         self.cv_results_ = results = self._tabulate(candidates, outcomes)

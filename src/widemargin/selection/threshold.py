@@ -148,7 +148,7 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
         rule, least = self.rule, self.min_precision
         if isinstance(rule, Real):
             if not np.isfinite(float(rule)) or (
-                hasattr(self, "predict_proba") and not 0 <= rule <= 1
+                hasattr(self, "predict_proba") and not 0 <= float(rule) <= 1
             ):
                 raise ValueError(
                     f"The threshold must be finite and, for a model with probabilities, between "
@@ -156,12 +156,12 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
                 )
         elif not (callable(rule) or rule in (names := [*_GOALS, "proportions"])):
             raise ValueError(f"rule must be one of {names}, a function or a number, not {rule!r}.")
-        if least is not None and not (isinstance(least, Real) and 0 < least <= 1):
+        if least is not None and not (isinstance(least, Real) and 0 < float(least) <= 1):
             raise ValueError(f"min_precision must be above 0 and at most 1, not {least!r}.")
 
     def _choose(self, own: Flags, scores: Floats, weights: Floats, pair: NDArray[Any]) -> float:
         """From held-out rows. `pair` is the negative class and the positive one."""
-        own, scores, weights = (values[weights > 0] for values in (own, scores, weights))
+        own, scores, weights = own[weights > 0], scores[weights > 0], weights[weights > 0]
         if own.all() or not own.any():
             raise ValueError("The folds must hold out rows of both classes.")
         if self._proportional:

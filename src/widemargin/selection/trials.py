@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ def run_trials(
     models = [clone(base).set_params(**clone(params, safe=False)) for params in candidates]
     outcomes = [[Outcome() for _ in trials.folds] for _ in models]
     walks = list(_plan(trials, models, candidates))
-    team, done = Team(min(trials.threads, len(walks))), []
+    team, done = Team(min(trials.threads, len(walks))), list[bool]()
 
     def walk(number: int) -> None:
         path, walks[number] = walks[number], None  # type: ignore[call-overload]  # frees its kernel
@@ -147,7 +147,7 @@ def _plan(
         if not _is_ours(model, trials):
             yield from (_Walk([k], fold) for fold in range(len(trials.folds)))
             continue
-        early, late = [], []
+        early, late = list[Any](), list[Any]()
         for name, value in sorted(params.items()):
             own = name.removeprefix(prefix(model))
             if own != "C":
@@ -162,9 +162,7 @@ def _plan(
     for family in families.values():
         paths = [sorted(ks, key=lambda k: _price(models[k])) for ks in family.values()]
         first = models[paths[0][0]]
-        features = [
-            _once(lambda fold=fold, model=first: _prepare(trials, model, fold)) for fold in folds
-        ]  # type: ignore[misc]
+        features = [_once(partial(_prepare, trials, first, fold)) for fold in folds]
         if early_steps(first):
             for fold in folds:
                 yield from (
@@ -173,9 +171,8 @@ def _plan(
             continue
         for path in paths:
             common = Workspace(len(path) * len(folds), trials.threads)
-            fixed = (
-                getattr(final_step(models[path[0]]), "gamma", 0) != "scale"
-            )  # that varies by fold
+            # gamma="scale" differs by fold
+            fixed = getattr(final_step(models[path[0]]), "gamma", 0) != "scale"
             for fold in folds:
                 yield _Walk(path, fold, features[fold], common if fixed else Workspace(len(path)))
 
@@ -184,7 +181,7 @@ def _prepare(trials: Trials, model: Any, fold: int) -> _Features:
     train, test = trials.folds[fold]
     X, y, n = trials.X, trials.y, count_rows(trials.X)
     given = np.asarray(trials.fit_params.get(f"{prefix(model)}sample_weight", 1.0), np.float64)
-    weights, steps = np.broadcast_to(given, n), []
+    weights, steps = np.broadcast_to(given, n), list[tuple[str, Any]]()
     if early_steps(model):
         labels = None if y is None else np.asarray(_safe_indexing(y, train))
         steps, X, y = preprocess(model, _safe_indexing(X, train), labels)
@@ -214,9 +211,14 @@ def _prepare(trials: Trials, model: Any, fold: int) -> _Features:
 def _plain_attempt(trials: Trials, model: Any, fold: int) -> dict[str, float]:
     train, test = trials.folds[fold]
     result = cross_validate(
-        *(model, trials.X, trials.y),
-        **{"cv": [(train, test)], "params": trials.fit_params, "scoring": lambda *_: 0.0},
-        **{"return_estimator": True, "error_score": "raise"},
+        model,
+        trials.X,
+        trials.y,
+        cv=[(train, test)],
+        params=trials.fit_params,
+        scoring=lambda *_: 0.0,
+        return_estimator=True,
+        error_score="raise",
     )
     figures, started = {"fit_time": result["fit_time"][0]}, time.perf_counter()
     for part, rows in {"test": test, **({"train": train} if trials.score_training else {})}.items():
@@ -253,7 +255,7 @@ def _is_ours(model: Any, trials: Trials) -> bool:
 
 def _price(model: Any) -> float:
     C = getattr(final_step(model), "C", 0.0)
-    return C if isinstance(C, int | float | np.number) else 0.0  # the fit will name a bad one
+    return float(C) if isinstance(C, int | float | np.number) else 0.0  # the fit names a bad one
 
 
 def _once(make: Callable[[], _Features]) -> Callable[[], _Features]:

@@ -48,7 +48,7 @@ def create_app(service: Service) -> FastAPI:
         FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False),
         _Routes(service),
     )
-    app.add_exception_handler(HTTPException, lambda _, error: refusal(error))  # type: ignore[arg-type]
+    app.add_exception_handler(HTTPException, lambda _, error: refusal(error))
     table: list[tuple[str, Handler, list[str]]] = [
         ("POST", routes.predict, ["/predict"]),
         ("POST", routes.feedback, ["/feedback"]),

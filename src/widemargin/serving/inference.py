@@ -115,7 +115,8 @@ def _rows_of(tensor: Mapping[str, Any], rest: memoryview) -> tuple[list[Any], me
     )
     if not (sound and isinstance(shape, list) and str(kind) in _TYPES):
         raise ValueError(
-            f"The tensor {name!r} needs a shape of 1 to 3 sizes, and one of the datatypes {list(_TYPES)}."
+            f"The tensor {name!r} needs a shape of 1 to 3 sizes, "
+            f"and one of the datatypes {list(_TYPES)}."
         )
     check_count(shape[0])
     size = options.get("binary_data_size") if isinstance(options, dict) else None

@@ -47,7 +47,7 @@ def serve(path: Path, settings: Settings, announce: Callable[[str], None]) -> No
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // settings.workers)))
         options |= {"factory": True, "workers": settings.workers, "timeout_worker_healthcheck": 60}
         config = uvicorn.Config(f"{__name__}:worker_app", **options)
-        Multiprocess(config, target=uvicorn.Server(config).run, sockets=[listener]).run()
+        Multiprocess(config, sockets=[listener]).run()
 
 
 def worker_app() -> Any:

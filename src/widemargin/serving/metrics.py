@@ -23,7 +23,10 @@ class Metrics:
         self._requests = counter("requests", "Requests that were answered", "route", "status")
         self._rows = counter("predictions", "Rows that were predicted", "arm", "version")
         self._seconds = Histogram(
-            *("request_seconds", "Time to answer", ["route"], "widemargin"),
+            "request_seconds",
+            "Time to answer",
+            ["route"],
+            "widemargin",
             registry=self._registry,
             buckets=_SECONDS,
         )

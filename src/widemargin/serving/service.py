@@ -101,11 +101,12 @@ class Service:
             raise ValueError("An A/B test needs two classifiers with classes in common.")
         share = (settings.share or USUAL_SHARE) if others and not settings.shadow else 0.0
         trial = Trial(
-            *(current.version, others[0].version if others else "", share, settings.shadow),
-            *(
-                list(dict.fromkeys(spelt[0] + spelt[-1])),
-                current.predictor.schema.target or "label",
-            ),
+            current.version,
+            others[0].version if others else "",
+            share,
+            settings.shadow,
+            list(dict.fromkeys(spelt[0] + spelt[-1])),
+            current.predictor.schema.target or "label",
         )
         test = self.log.begin(trial) if self.log and current.classes else None
         spellings = [

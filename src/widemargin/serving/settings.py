@@ -71,7 +71,7 @@ class Settings:
         for holds, message in (
             (
                 self.token or is_loopback(self.host),
-                f"Others can reach {self.host!r}, so set a token in WIDEMARGIN_TOKEN or with --token",
+                f"Others can reach {self.host!r}, so give a --token or set WIDEMARGIN_TOKEN",
             ),
             (0 <= self.port < 2**16, "--port must be from 0 to 65535"),
             (self.workers > 0, "--workers must be 1 or more"),

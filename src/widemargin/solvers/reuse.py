@@ -102,7 +102,7 @@ class Refits(Memory):
             solution = solver(problem, control)
             assert solution.scores is not None
             margins = -problem.linear * solution.scores
-            count = (1 + SPARE_ROWS) * max(len(solution.ids), np.count_nonzero(margins < 1)) + 50
+            count = (1 + SPARE_ROWS) * max(len(solution.ids), int((margins < 1).sum())) + 50
             near = problem.ids[margins.argpartition(min(count, len(margins) - 1))[:count]]
             self._first[key] = replace(solution, scores=None), near
             return solution

@@ -47,7 +47,8 @@ class Experiment:
             )
             served = [log.read(query, number, arm).fetchone() for arm in range(2)]
             places: dict[Any, int] = {label: k for k, label in enumerate(tests[number].classes)}
-            query = "SELECT unit, arm, truth, label, shadow_label FROM outcomes WHERE test = ? ORDER BY id"
+            query = """SELECT unit, arm, truth, label, shadow_label FROM outcomes
+                WHERE test = ? ORDER BY id"""
             rows = (
                 (
                     unit,
@@ -98,9 +99,8 @@ class Experiment:
     def monitor(self) -> Monitor:
         """Of the answers that were given."""
         monitor = Monitor()
-        monitor.see(
-            *(np.ascontiguousarray(self.outcomes[name], np.intp) for name in ("truth", "label"))
-        )
+        truth, label = (np.array(self.outcomes[name], np.intp) for name in ("truth", "label"))
+        monitor.see(truth, label)
         return monitor
 
     def arms(self) -> dict[str, dict[str, Any]]:
@@ -114,8 +114,11 @@ class Experiment:
             means = sequential.unit_means(rows["unit"], (answers == rows["truth"]) * 1.0)
             predictions, units = self.served[0 if self.trial.shadow else arm]
             found[ARMS[arm]] = {
-                **{"version": version, "predictions": predictions, "units": units},
-                **{"outcomes": len(rows), "units_with_outcomes": len(means)},
+                "version": version,
+                "predictions": predictions,
+                "units": units,
+                "outcomes": len(rows),
+                "units_with_outcomes": len(means),
                 "accuracy": float(means.mean()) if len(means) else None,
             }
         return found
@@ -129,12 +132,11 @@ class Experiment:
                 "drifts": self.monitor.drifts,
             }
         return figures | {
-            **{
-                "share": self.trial.share,
-                "shadow": self.trial.shadow,
-                "split_holds": self.split_holds,
-            },
-            **{"difference": self.difference()._asdict(), "verdict": self.verdict},
+            "share": self.trial.share,
+            "shadow": self.trial.shadow,
+            "split_holds": self.split_holds,
+            "difference": self.difference()._asdict(),
+            "verdict": self.verdict,
         }
 
     def notes(self) -> list[str]:
@@ -160,7 +162,8 @@ class Experiment:
             return (
                 "Verdict: keep collecting. The split is not as it was set, so find the cause first."
             )
-        return f"Verdict: {self.verdict}. The challenger's accuracy differs by {self.difference():+.4f}."
+        lead = self.difference()
+        return f"Verdict: {self.verdict}. The challenger's accuracy differs by {lead:+.4f}."
 
     def facts(self) -> dict[str, str]:
         """For a reader."""

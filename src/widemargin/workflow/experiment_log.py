@@ -88,7 +88,8 @@ class ExperimentLog:
 
     def tests(self) -> dict[int, Trial]:
         """By number; the last is the one that was served most recently."""
-        query = "SELECT id, current, challenger, share, shadow, classes, target FROM tests ORDER BY resumed"
+        query = """SELECT id, current, challenger, share, shadow, classes, target FROM tests
+            ORDER BY resumed"""
         return {
             number: Trial(current, challenger, share, bool(shadow), json.loads(classes), target)
             for number, current, challenger, share, shadow, classes, target in self.read(query)
@@ -97,7 +98,7 @@ class ExperimentLog:
     def add_predictions(
         self, test: int, unit: int, arm: int, rows: Sequence[Sequence[Any]]
     ) -> list[str]:
-        """Each row is a label, the shadow's label or None, and features or None. Returns their ids."""
+        """A row is a label, and the shadow's label and the features, or None. Returns their ids."""
         token, now = secrets.randbits(63), time.time()
         with self._writing() as db:
             db.executemany(

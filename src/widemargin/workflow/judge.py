@@ -18,7 +18,7 @@ from widemargin.workflow.predict import Predictor
 def judge(
     predictors: Sequence[Predictor], records: Records, target: str | None, positive: str | None
 ) -> tuple[Evaluation, Flags, list[str]]:
-    """The first model's evaluation, with the second as its baseline; which rows it is on; and notes.
+    """The first model's evaluation, with the second as its baseline; its rows; and notes.
 
     Classes go by the first model's spellings.
     """

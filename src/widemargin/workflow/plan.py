@@ -104,7 +104,9 @@ class Plan:
             if not (folds := splits.folds(codes, recipe.seed)):
                 raise ValueError("Moving the boundary needs two training rows or more of a class.")
             count = int(np.ceil(len(folds) * ENOUGH_POSITIVES / np.bincount(codes).min()))
-            rule = recipe.metric if recipe.metric in ("accuracy", "balanced_accuracy") else "f1"
+            rule: str = (
+                recipe.metric if recipe.metric in ("accuracy", "balanced_accuracy") else "f1"
+            )
             options = {"min_precision": recipe.min_precision, "pos_label": self.positive}
             rule = "proportions" if self.balance == "proportions" else rule
             model = ThresholdClassifier(model, rule, cv=folds[:count], **options).fit(X, y)

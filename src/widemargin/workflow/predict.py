@@ -78,11 +78,11 @@ class Predictor:
         return self.estimator.predict(X), None if decide is None else decide(X)
 
     def predictions(self, records: Records, keep: Sequence[str] = ()) -> pa.Table:
-        """The columns to `keep`, then a `prediction`, its decision values, and any probabilities."""
+        """The columns to `keep`, then a `prediction`, decision values and any probabilities."""
         kept = self._kept(records, keep)
         if not self.spellings:
-            values, decisions = self.quantities(records)
-            columns = {"prediction": values} | (
+            quantities, decisions = self.quantities(records)
+            columns = {"prediction": quantities} | (
                 {} if decisions is None else {"decision": decisions}
             )
         else:

@@ -34,13 +34,14 @@ def train(
     >>> result.model.predict(wines[:2]).tolist(), result.evaluation.metrics["accuracy"].value > 0.9
     ([0, 0], True)
     """
-    dialect, choices, recipe = (
-        kind(**{each.name: options.pop(each.name) for each in fields(kind) if each.name in options})
-        for kind in (Dialect, Choices, Recipe)
-    )
+
+    def taken(kind: Any) -> dict[str, Any]:
+        return {each.name: options.pop(each.name) for each in fields(kind) if each.name in options}
+
+    dialect, recipe = Dialect(**taken(Dialect)), Recipe(**taken(Recipe))
+    choices = Choices(target=None if target is None else str(target), **taken(Choices))
     if options:
         raise TypeError(f"train() has no option {next(iter(options))!r}.")
-    choices = replace(choices, target=None if target is None else str(target))
     if isinstance(data, pd.DataFrame):
         table = replace(
             table_of_frame(data.rename(columns=str)), decimal=dialect.decimal, dates=dialect.dates

@@ -16,8 +16,13 @@ NAMES = ("SVM", "logistic regression")  # of a model and its baseline
 MOST_LISTED = 30  # classes in a table
 _TITLES = {"f1": "F1", "roc_auc": "ROC area", "brier": "Brier score"}
 _TAKEN = {
-    **{NUMBER: "Numbers", CATEGORY: "Categories", DATE: "Dates", TEXT: "Text"},
-    **{IDENTIFIER: "Unused IDs", EMPTY: "Unused, empty", DROPPED: "Dropped"},
+    NUMBER: "Numbers",
+    CATEGORY: "Categories",
+    DATE: "Dates",
+    TEXT: "Text",
+    IDENTIFIER: "Unused IDs",
+    EMPTY: "Unused, empty",
+    DROPPED: "Dropped",
 }
 _BALANCES = {
     "weights": "each class has the same total weight",
@@ -130,7 +135,8 @@ def listings(evaluation: Evaluation, names: Sequence[str] = NAMES) -> list[Listi
             rows[-1] += [f"{pair.second.metrics[name].value:.4f}", f"{lead:+.4f}", word]
     if pair is not None:
         header += [names[1], "Difference", "Verdict"]
-    remark = f"In brackets, {evaluation.confidence:.0%} confidence intervals. Precision, recall, F1 and areas are "
+    remark = f"In brackets, {evaluation.confidence:.0%} confidence intervals. "
+    remark += "Precision, recall, F1 and areas are "
     positive = evaluation.pos_label
     remark += "means over the classes." if positive is None else f"those of the class {positive!r}."
     title = f"On {len(evaluation.outcomes.truth):,} rows"

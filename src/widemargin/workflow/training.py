@@ -138,8 +138,15 @@ class _Trainer:
         searched = {kernel: tuning for kernel, tuning in tunings.items() if tuning.params}
         seconds = time.monotonic() - self.started
         return Training(
-            *(model, evaluation, examples.taken, examples.notes),
-            *(plan, searched, len(sample.y), held, seconds),
+            model,
+            evaluation,
+            examples.taken,
+            examples.notes,
+            plan,
+            searched,
+            len(sample.y),
+            held,
+            seconds,
         )
 
     def _part(self, codes: Indices, rows: Any) -> _Part:

@@ -101,8 +101,12 @@ def _around(value: float, values: list[float]) -> list[float]:
 
 def _try(tuning: Tuning, grid: dict[str, list[float]], sample: Sample, deadline: float) -> None:
     search = SearchCV(
-        *(tuning.estimator, grid),
-        **{"scoring": sample.score, "cv": sample.folds, "refit": False, "verbose": sample.verbose},
+        tuning.estimator,
+        grid,
+        scoring=sample.score,
+        cv=sample.folds,
+        refit=False,
+        verbose=sample.verbose,
         max_time=max(deadline - time.monotonic(), 1e-3),
     )
     with warnings.catch_warnings():  # a candidate that fails or runs out of time just loses

@@ -49,8 +49,18 @@ class Sequential:
 
         def visit(some: slice) -> tuple[float, float, int]:
             return _visit(
-                *(self.rows, problem, order[some], self.model, self.beta, self._awake),
-                *(self._curvatures, self._penalty, self._imbalance, self._threshold, room, places),
+                self.rows,
+                problem,
+                order[some],
+                self.model,
+                self.beta,
+                self._awake,
+                self._curvatures,
+                self._penalty,
+                self._imbalance,
+                self._threshold,
+                room,
+                places,
             )
 
         work = len(order) * problem.n_classes * mean_length(self.rows)

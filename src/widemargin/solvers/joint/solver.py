@@ -49,6 +49,12 @@ class JointSolver:
         w = np.ascontiguousarray(evidence.model[:-1].T)
         intercepts = evidence.model[-1] - w @ self._centre
         return Solution(
-            *(problem.ids[:0], np.empty(0), intercepts - intercepts.mean(), float(np.vdot(w, w))),
-            *(evidence.certificate, evidence.gap <= control.tol, steps, w),
+            problem.ids[:0],
+            np.empty(0),
+            intercepts - intercepts.mean(),
+            float(np.vdot(w, w)),
+            evidence.certificate,
+            evidence.gap <= control.tol,
+            steps,
+            w,
         )

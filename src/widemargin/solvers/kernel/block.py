@@ -41,8 +41,19 @@ class Block(NamedTuple):
         no_rise, no_fall = lines[3 * size : 7 * size].reshape(2, 2 * size)
         positions[:] = np.arange(size)
         return cls(
-            *(members, np.zeros(size), lines[7 * size :], gradient, diagonal, no_rise, no_fall),
-            *(positions, np.zeros(2 * (BINS + 1), np.intp), ids, starts, moved, np.zeros(size)),
+            members,
+            np.zeros(size),
+            lines[7 * size :],
+            gradient,
+            diagonal,
+            no_rise,
+            no_fall,
+            positions,
+            np.zeros(2 * (BINS + 1), np.intp),
+            ids,
+            starts,
+            moved,
+            np.zeros(size),
             float(np.finfo(dtype).eps),
         )
 

@@ -44,8 +44,15 @@ def minimise_on_face(
     factor = np.zeros_like(tile)
     damped_factor(tile, 1.0, np.zeros(size), 8 * eps, factor)
     face = Face(
-        *(tile, factor, part.lower, part.upper, part.split),
-        *(part.start.copy(), gradient, np.ones(size, np.bool_), np.zeros((4, size))),
+        tile,
+        factor,
+        part.lower,
+        part.upper,
+        part.split,
+        part.start.copy(),
+        gradient,
+        np.ones(size, np.bool_),
+        np.zeros((4, size)),
     )
     step_work = 2.0 * size**2 + 1000
     work, at_once = face_work(size), 1 + int(min(STEP_WORK, budget) / step_work)

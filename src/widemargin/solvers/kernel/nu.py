@@ -38,8 +38,14 @@ def solve_nu_classification(solver: Solver, problem: DualProblem, control: Contr
     if rho <= THINNEST_MARGIN and not control.exhausted(steps):
         # The classes overlap by more than ν, and the optimum is the zero function.
         return Solution(
-            *(solution.ids[:0], solution.beta[:0], np.zeros(1), 0.0, Certificate(0.0, 0.0, 1.0)),
-            *(True, steps, None if solution.weights is None else 0 * solution.weights),
+            solution.ids[:0],
+            solution.beta[:0],
+            np.zeros(1),
+            0.0,
+            Certificate(0.0, 0.0, 1.0),
+            True,
+            steps,
+            None if solution.weights is None else 0 * solution.weights,
         )
     rho = rho if rho > THINNEST_MARGIN else 1.0
     return replace(

@@ -243,8 +243,14 @@ class _Level:
             steps, budget = int(min(run.control.max_iter - run.steps, 2**60)), CHECK_WORK - total
             limits = rounds.Limits(goal, steps, budget, shared_work, matrix.work, run.block_size)
             seen, work, pending = rounds.run_rounds(
-                *(self.state, matrix.source, matrix.scratch(), self.cache, block, self.moves),
-                *(progress, limits),
+                self.state,
+                matrix.source,
+                matrix.scratch(),
+                self.cache,
+                block,
+                self.moves,
+                progress,
+                limits,
             )
             total += work
             run.steps += int(counts[rounds.STEPS])
@@ -376,6 +382,13 @@ def _solution(
         certificate, squared_norm = Certificate(dual, math.nan, 1.0), math.nan
     support = beta.nonzero()[0]
     return Solution(
-        *(problem.ids[support], beta[support], b, squared_norm),
-        *(certificate, converged, steps, None, scores),
+        problem.ids[support],
+        beta[support],
+        b,
+        squared_norm,
+        certificate,
+        converged,
+        steps,
+        None,
+        scores,
     )

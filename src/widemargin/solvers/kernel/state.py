@@ -32,8 +32,15 @@ class DualState(NamedTuple):
         """The state at `problem.start`, which has this gradient."""
         n = len(problem.ids)
         state = cls(
-            *(problem.ids, problem.lower, problem.upper, problem.split),
-            *(np.empty(n), gradient, np.empty(n), np.empty(n), np.empty(n, np.bool_)),
+            problem.ids,
+            problem.lower,
+            problem.upper,
+            problem.split,
+            np.empty(n),
+            gradient,
+            np.empty(n),
+            np.empty(n),
+            np.empty(n, np.bool_),
         )
         assign(state, np.arange(n), problem.start)
         return state

@@ -5,7 +5,7 @@ would forbid moving one variable alone, so it is held by a multiplier, the inter
 b·Σβ + ρ/2 (Σβ)² joins the objective, and b += ρ·Σβ after each epoch.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,8 +69,14 @@ class CoordinateDescent:
                 gradients += (problem.linear + problem.ridge * beta / problem.cost)[free]
                 model[-1] -= gradients.mean()
         self.sweep = Sweep(
-            *(beta, model, norms, penalty, np.arange(n), np.zeros(n, np.intp)),
-            *(np.zeros(n, np.bool_), np.array([0.0, np.inf, np.inf])),
+            beta,
+            model,
+            norms,
+            penalty,
+            np.arange(n),
+            np.zeros(n, np.intp),
+            np.zeros(n, np.bool_),
+            np.array([0.0, np.inf, np.inf]),
             np.array([control.seed], np.uint64),
         )
         self.steps, self._active, self._next_turn = 0, n, TURN // 2
@@ -208,7 +214,7 @@ def _wake(problem: DualProblem, sweep: Sweep, scores: Floats) -> int:
 
 
 @inline
-def _rests(problem: DualProblem, i: int, beta: float, gradient: float, threshold: float) -> bool:
+def _rests(problem: DualProblem, i: Any, beta: float, gradient: float, threshold: float) -> bool:
     pressed_down = beta <= problem.lower[i] and gradient > threshold
     return bool(pressed_down or (beta >= problem.upper[i] and gradient < -threshold))
 

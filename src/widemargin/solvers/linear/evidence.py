@@ -86,13 +86,14 @@ class Evidence:
         model = unit * multiple * self.model
         w, support = model[:-1], np.flatnonzero(self.beta != 0)
         return Solution(
-            *(
-                problem.ids[support],
-                unit * self.beta[support],
-                model[-1:] - w @ centre,
-                float(w @ w),
-            ),
-            *(Certificate(unit * unit * primal, unit * unit * dual, 1.0), converged, iterations, w),
+            problem.ids[support],
+            unit * self.beta[support],
+            model[-1:] - w @ centre,
+            float(w @ w),
+            Certificate(unit * unit * primal, unit * unit * dual, 1.0),
+            converged,
+            iterations,
+            w,
             unit * multiple * self.scores,
         )
 

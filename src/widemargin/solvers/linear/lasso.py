@@ -224,7 +224,7 @@ def _descend(
 
 def _weighted_columns(columns: Rows, chosen: Indices, weights: Floats) -> SparseRows:
     """The chosen columns times each row's weight, less the rows whose weight is 0."""
-    size = min(columns.values.size, len(chosen) * np.count_nonzero(weights)) + 1
+    size = min(columns.values.size, len(chosen) * int(np.count_nonzero(weights))) + 1
     starts = np.zeros(len(chosen) + 1, np.intp)
     out = SparseRows(np.empty(size), np.empty(size, np.uint32), starts, len(chosen), len(weights))
     _copy_weighted(columns, chosen, weights, out)

@@ -58,8 +58,13 @@ class Minimiser:
         self._soften(softness)
         self.bias = self.softness * centre / problem.cost
         self.terms = Terms(
-            *(problem.ids, problem.cost, problem.lower, problem.upper),
-            *(self.bias - problem.linear, np.zeros(n), np.zeros(n, np.bool_)),
+            problem.ids,
+            problem.cost,
+            problem.lower,
+            problem.upper,
+            self.bias - problem.linear,
+            np.zeros(n),
+            np.zeros(n, np.bool_),
         )
         self._move(1.0)  # from scores of zero to the model's
 

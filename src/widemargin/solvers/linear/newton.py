@@ -113,7 +113,7 @@ class Newton:
         state, size = self.minimiser, len(self._squares) + 1
         while True:
             outlook = self._outlook()
-            error = 3 * math.sqrt(size / max(np.count_nonzero(state.terms.beta), size))
+            error = 3 * math.sqrt(size / max(int(np.count_nonzero(state.terms.beta)), size))
             sharp_enough = state.softness < 2 * error and outlook.gain <= SETTLED * outlook.slack
             close_enough = outlook.slack + outlook.gain <= SAMPLE_GAP * outlook.dual
             if sharp_enough or close_enough or self._passes > 30 or state.control.exhausted(0):

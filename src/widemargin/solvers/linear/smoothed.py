@@ -8,7 +8,7 @@ For a centre β⁰ and a softness γ, each variable follows the model's score f_
 and the gradient in (w, b) is (w − Σ β_i x_i, −Σ β_i). A variable inside its box is "free".
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,6 +70,7 @@ def advance(
     """
     # Two passes without branches find the few variables that need more than arithmetic.
     n, touched = len(terms.ids), 0
+    i: Any
     for i in range(n):
         residual = terms.residual[i] = terms.residual[i] - length * change[i]
         change[i] = clip(residual * terms.cost[i] * stiffness, terms.lower[i], terms.upper[i])

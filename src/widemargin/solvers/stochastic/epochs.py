@@ -242,6 +242,15 @@ class _Run:
         for first in range(0, len(order), size):
             team.checkpoint()
             run_stretches(
-                *(self.rows, lesson, order[first : first + size], learner, pace, room, stretch),
-                *(mine, self.total_costs, self.penalties, sums),
+                self.rows,
+                lesson,
+                order[first : first + size],
+                learner,
+                pace,
+                room,
+                stretch,
+                mine,
+                self.total_costs,
+                self.penalties,
+                sums,
             )

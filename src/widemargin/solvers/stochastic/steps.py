@@ -130,7 +130,7 @@ def run_stretches(
     penalties: Floats,
     sums: Learner,
 ) -> None:
-    """`descend`; after each `stretch` of rows, settle the problems `mine` and add them to `sums`."""
+    """`descend`; after each `stretch`, settle the problems `mine` and add them to `sums`."""
     for first in range(0, len(order), stretch):
         some = order[first : first + stretch]
         descend(rows, lesson, some, learner, pace, room)

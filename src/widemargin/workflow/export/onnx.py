@@ -68,7 +68,8 @@ def as_onnx(model: Portable, path: Path, double: bool) -> tuple[dict[Path, bytes
     rows = graph.described("X", np.float64 if double else np.float32, width)
     content = helper.make_model(
         helper.make_graph(graph.nodes, "widemargin", [rows], graph.outputs, graph.constants),
-        **{"opset_imports": [helper.make_opsetid("", OPSET)], "ir_version": IR_VERSION},
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
         producer_name="widemargin",
     )
     names = [] if indexed else schema.column_names
@@ -77,7 +78,8 @@ def as_onnx(model: Portable, path: Path, double: bool) -> tuple[dict[Path, bytes
     )
     columns = f"the indices from {schema.first_index}" if indexed else listing(names)
     outputs = listing([each.name for each in graph.outputs])
-    note = f"Its input X has {width:,} float{64 if double else 32} columns: {columns}. It gives {outputs}."
+    kind = "float64" if double else "float32"
+    note = f"Its input X has {width:,} {kind} columns: {columns}. It gives {outputs}."
     return {path: content.SerializeToString()}, [note]
 
 

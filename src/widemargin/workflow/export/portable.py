@@ -32,7 +32,9 @@ class Scaling:
 
     def then(self, step: Any) -> "Scaling":
         """Followed by a fitted transformer."""
-        factors, shifts, fills, gaps = 1.0, 0.0, self.fills, self.gaps
+        factors: Any = 1.0
+        shifts: Any = 0.0
+        fills, gaps = self.fills, self.gaps
         match step:
             case Encoder():
                 factors, shifts = step.factors_, -step.offsets_ * step.factors_
