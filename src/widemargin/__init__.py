@@ -4,10 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from widemargin.compute.cluster import cluster as cluster
     from widemargin.estimators.bounds import l1_min_c as l1_min_c
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
     from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
     from widemargin.estimators.nu_svc import NuSVC as NuSVC
+    from widemargin.estimators.nystroem import NystroemSVC as NystroemSVC
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.sgd import SGDSVC as SGDSVC
     from widemargin.estimators.svc import SVC as SVC
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "LinearSVC": "estimators.linear_svc",
     "LinearSVR": "estimators.linear_svr",
+    "NystroemSVC": "estimators.nystroem",
     "NuSVC": "estimators.nu_svc",
     "NuSVR": "estimators.svr",
     "OneClassSVM": "estimators.one_class",
@@ -36,6 +39,7 @@ _HOMES = {
     "SVR": "estimators.svr",
     "SearchCV": "selection.search",
     "ThresholdClassifier": "selection.threshold",
+    "cluster": "compute.cluster",
     "compare": "selection.evaluation",
     "evaluate": "selection.evaluation",
     "export": "workflow.export",

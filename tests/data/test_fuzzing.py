@@ -62,7 +62,7 @@ def edited(content, changes):
 
 def read_or_refuse(path):
     try:
-        examples = read_examples(path, Dialect(), Choices(target="Left"))
+        examples = read_examples([path], Dialect(), Choices(target="Left"))
         X = Encoder().fit_transform(examples.X)
     except ValueError as error:
         assert type(error) is ValueError  # noqa: PT017  # not a library's own, or its wording

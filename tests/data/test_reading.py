@@ -28,7 +28,7 @@ def read(tmp_path_factory):
     def read(content, target="kind", name="data", **dialect):
         path = folder / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_examples(path, Dialect(**dialect), Choices(target=target))
+        return read_examples([path], Dialect(**dialect), Choices(target=target))
 
     return read
 

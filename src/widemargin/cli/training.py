@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,8 +19,9 @@ from widemargin.workflow.recipe import Recipe
 def train(
     data: Data,
     /,
-    *,
+    *more: Path,
     output: Annotated[Path, OUTPUT],
+    cluster: str | None = None,
     report: ReportFile = None,
     json: Json = False,
     choices: Annotated[
@@ -34,20 +36,26 @@ def train(
     ----------
     data
         A table, a LIBSVM or IDX file, or a folder of texts or pictures with a subfolder for each
-        class; - is standard input.
+        class; - is standard input. A name may have wildcards.
+    more
+        Further files with the same columns.
     output
         The model file to write.
+    cluster
+        A Dask scheduler's address, or local for a new one.
     """
+    from widemargin.compute.cluster import cluster as on_cluster
     from widemargin.workflow import atomic, model_file, summary
-    from widemargin.workflow.shortcut import read_examples
-    from widemargin.workflow.training import train_on
+    from widemargin.workflow.shortcut import Job
 
-    atomic.check_outputs([output, report], [data])
-    examples = read_examples(data, dialect, choices)
+    job = Job([data, *more], dialect, choices, recipe)
+    atomic.check_outputs([output, report], job.paths)
+    examples = job.read()
     if not json:
         display.show_facts(summary.describe_data(examples))
     display.show_notes(examples.notes)
-    result = train_on(examples, recipe, display.show_note, sys.stderr.isatty())
+    with on_cluster(cluster) if cluster else nullcontext():
+        result = job.train(examples, display.show_note, sys.stderr.isatty() or job.in_passes)
     model_file.save(result.model, output)
     if json:
         display.show_json(result.to_dict())

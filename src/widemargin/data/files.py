@@ -9,7 +9,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -75,12 +75,9 @@ def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Re
 
 def read_records(path: Path, dialect: Dialect, expected: Expected) -> Records:
     """All of a file, less a last row of totals."""
-    first, *rest = parts = list(read_chunks(path, dialect, expected))
-    if isinstance(first, SparseTable):
-        return SparseTable.joined(parts)  # type: ignore[arg-type]
-    if isinstance(first, Pictures) or first.labels is not None:
-        return first
-    table = _joined(parts) if rest else first  # type: ignore[arg-type]
+    table = joined(list(read_chunks(path, dialect, expected)))
+    if not isinstance(table, Table) or table.labels is not None:
+        return table
     cells = table.text(0)
     last = cells[-1].as_py()
     if (
@@ -182,8 +179,15 @@ def _blocks(file: Any, encoding: str) -> Iterator[str]:
         ) from None
 
 
-def _joined(parts: list[Table]) -> Table:
-    """In JSON Lines, a later part may have further columns, or other types."""
+def joined(parts: Sequence[Any]) -> Records:
+    """Chunks as one. In JSON Lines, a later one may have further columns, or other types."""
+    if len(parts) == 1:
+        return parts[0]  # type: ignore[no-any-return]
+    if isinstance(parts[0], SparseTable):
+        return SparseTable.joined(parts)
+    labels = None
+    if parts[0].labels is not None:
+        labels = pa.chunked_array([each for part in parts for each in part.labels.chunks])
     columns = []
     for place in range(len(parts[-1].columns)):
         alike = (
@@ -197,4 +201,6 @@ def _joined(parts: list[Table]) -> Table:
             for part in parts
         ]  # fmt: skip
         columns.append(pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks]))
-    return replace(parts[-1], columns=columns, first_row=0)
+    decimal = next(filter(None, (part.decimal for part in parts)), None)
+    last: Table = parts[-1]
+    return replace(last, columns=columns, labels=labels, decimal=decimal, first_row=0)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
-from widemargin.compute.arrays import Matrix
+from widemargin.compute.arrays import Indices, Matrix
 
 LARGEST_INDEX = 2**31 - 2
 _ROW = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:\S+)*\s*(#.*)?")
@@ -27,11 +27,16 @@ class SparseTable:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def rows(self, chosen: Indices) -> "SparseTable":
+        """Those at these places."""
+        return SparseTable(self.values[chosen], self.labels.take(chosen))
+
     @classmethod
     def joined(cls, parts: Sequence["SparseTable"]) -> "SparseTable":
         """Chunks, each as wide as its own last index, as one."""
+        width = max(part.values.shape[1] for part in parts)
         for part in parts:
-            part.values.resize(len(part), max(each.values.shape[1] for each in parts))
+            part.values.resize(len(part), width)
         labels = pa.chunked_array([chunk for part in parts for chunk in part.labels.chunks])
         return cls(sp.vstack([part.values for part in parts], format="csr"), labels)
 

@@ -92,8 +92,7 @@ class SupportVectorMachine(Estimator):
             for name in before:
                 if name.endswith("_") and not name.startswith("_"):
                     delattr(self, name)
-            X, y = self._check_training_data(X, y)
-            weights = check_weights(sample_weight, count_rows(X))
+            X, y, weights = self._check_fit_input(X, y, sample_weight)
             with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as report:
                 settings = replace(self._settings(started, report), inherited=inherited)
                 solutions = self._fit(X, y, weights, settings)
@@ -114,6 +113,10 @@ class SupportVectorMachine(Estimator):
     def _score_piece(self, X: Matrix) -> Floats:
         """A column for each binary problem, without the intercept."""
         raise NotImplementedError
+
+    def _check_fit_input(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Any, Any]:
+        X, y = self._check_training_data(X, y)
+        return X, y, check_weights(sample_weight, count_rows(X))
 
     def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
         X, y = validate_data(self, X, y, **_ARRAYS)
@@ -154,7 +157,7 @@ class SupportVectorMachine(Estimator):
         """Score X once for many calls. It holds the rows `ids` of what was just fitted."""
         self._foreseen = X, self._scores(X)
 
-    def _settings(self, started: float, report: Callable[[float], None] | None) -> Settings:
+    def _settings(self, started: float, report: Callable[..., None] | None) -> Settings:
         seed = getattr(self, "random_state", None) or 0
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31 - 1)
@@ -216,8 +219,8 @@ def as_sparse(matrix: Matrix) -> Matrix:
 
 
 @contextmanager
-def progress_bar(title: str, verbose: bool | int) -> Iterator[Callable[[float], None] | None]:
-    """If `verbose`, a function that takes the share that is done."""
+def progress_bar(title: str, verbose: bool | int) -> Iterator[Callable[..., None] | None]:
+    """If `verbose`, a function that takes the share that is done, and any line of news."""
     if not verbose:
         yield None
         return
@@ -227,5 +230,11 @@ def progress_bar(title: str, verbose: bool | int) -> Iterator[Callable[[float], 
     columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=1.0)
-        yield lambda done: bar.update(task, completed=done)
+
+        def report(done: float, news: str = "") -> None:
+            bar.update(task, completed=done)
+            if news:
+                bar.console.print(news, highlight=False)
+
+        yield report
         bar.update(task, completed=1.0)

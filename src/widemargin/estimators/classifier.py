@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.base import SupportVectorMachine
 from widemargin.estimators.calibration import Calibration
+from widemargin.estimators.chunked import lazy
 from widemargin.estimators.folds import out_of_fold
 from widemargin.estimators.multiclass import Contests, check_labels, encode, places_of, sides, tally
 from widemargin.estimators.weights import class_weights
@@ -46,6 +47,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
     calibration_: Calibration
     class_totals_: Floats
 
+    @lazy
     def decision_function(self, X: ArrayLike) -> Floats:
         """Scores of shape (n_samples,) for two classes, else (n_samples, n_classes).
 
@@ -55,6 +57,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         """
         return self._scores(X, lambda scores: self._shaped(scores, self._calibrated))
 
+    @lazy
     def raw_decision_function(self, X: ArrayLike) -> Floats:
         """The margins f(x), whether or not the model is calibrated.
 
@@ -64,6 +67,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         return self._scores(X, lambda scores: self._shaped(scores, False))
 
     @available_if(_asked_for_probabilities)
+    @lazy
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of `predict_proba`."""
         check_is_fitted(self, "intercept_")
@@ -74,6 +78,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         return self._scores(X, lambda scores: self.log_probabilities(self._per_class(scores, True)))
 
     @available_if(_asked_for_probabilities)
+    @lazy
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each class's probability, in the order of `classes_`. It needs `probability=True`."""
         probabilities: Floats = np.exp(self.predict_log_proba(X))
@@ -87,6 +92,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         logs: Floats = -np.logaddexp(0, np.column_stack([decisions, -decisions]))
         return logs
 
+    @lazy
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The class with the highest score for each row."""
         winners = self._scores(X, self._winners)

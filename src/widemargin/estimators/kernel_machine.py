@@ -1,16 +1,21 @@
 """What the estimators with support vectors share: kernels in training and in prediction."""
 
+import time
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.compute.cluster import cluster_threads, spread
 from widemargin.compute.memory import memory_limit
 from widemargin.compute.threads import Team, thread_count, usable_cores
 from widemargin.estimators.base import SupportVectorMachine, as_sparse, count_rows, dense
@@ -86,9 +91,27 @@ class KernelMachine(SupportVectorMachine):
             return settings.inherited.workspace.share(computed, room, codes)
 
         self.gamma_, room = self._resolve_gamma(X, weights), self._cache_bytes()
+        if len(tasks) > 1 and (workers := cluster_threads()):
+            return self._solve_on_cluster(X, tasks, settings, workers)
         each = room // min(settings.threads, len(tasks))
         solver = settings.inherited.workspace.solver(lambda: self._solver(X, each, matrix))
         solutions = solve_all(solver, tasks, settings)
+        self.fit_status_ = int(not all(solution.converged for solution in solutions))
+        return solutions
+
+    def _solve_on_cluster(
+        self, X: Matrix, tasks: Sequence[Task], settings: Settings, workers: int
+    ) -> list[Solution]:
+        count, left = (
+            min(workers, len(tasks)),
+            settings.started + settings.max_time - time.monotonic(),
+        )
+        remote = clone(self).set_params(gamma=self.gamma_, cache_size=self.cache_size or 1000)
+        limits = settings.tol, 1, settings.max_iter, left, settings.seed
+        parts = spread(
+            partial(_solve_part, remote, limits), X, [tasks[k::count] for k in range(count)]
+        )
+        solutions = [parts[k % count][k // count] for k in range(len(tasks))]
         self.fit_status_ = int(not all(solution.converged for solution in solutions))
         return solutions
 
@@ -220,3 +243,9 @@ class KernelMachine(SupportVectorMachine):
         if vectors.shape != shape or not self.n_support_.sum() == len(self.support_) == shape[0]:
             raise ValueError(f"The internal representation of {type(self).__name__} was altered")
         return known
+
+
+def _solve_part(
+    model: KernelMachine, limits: Any, X: Matrix, tasks: Sequence[Task]
+) -> list[Solution]:
+    return model._solve(X, np.empty(0), tasks, replace(Settings(*limits), started=time.monotonic()))

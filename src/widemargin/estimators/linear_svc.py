@@ -1,14 +1,13 @@
 """The linear classifier."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.linear_classifier import LinearClassifier
 from widemargin.estimators.linear_machine import LinearMachine, SparseCoefficients
 from widemargin.estimators.multiclass import Contests
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule, one_of
@@ -17,13 +16,14 @@ from widemargin.solvers.joint.problem import JointProblem
 from widemargin.solvers.joint.solver import JointSolver
 from widemargin.solvers.linear.lasso import LassoSolver
 from widemargin.solvers.linear.solver import LinearSolver
-from widemargin.solvers.problem import Solution, classification
+from widemargin.solvers.problem import Solution
 
 
-class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
+class LinearSVC(SparseCoefficients, LinearClassifier, LinearMachine):
     """Linear support vector classification, solved to a proven optimum.
 
     Minimises ½‖w‖² + C Σ weight_i · loss(y_i (w·x_i + b)). The intercept b is not penalised.
+    Dask collections and large memory-mapped arrays are read in a few passes, a chunk at a time.
 
     Parameters
     ----------
@@ -42,7 +42,8 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
         problem, which always has the hinge loss and the L2 penalty.
     fit_intercept : bool, default=True
     max_iter : int, default=-1
-        The most Newton steps or epochs for each binary problem; -1 is no limit.
+        The most Newton steps or epochs for each binary problem, or passes over chunks;
+        -1 is no limit.
     class_weight, probability, calibration, verbose, random_state, n_jobs, max_time
         As in `SVC`.
 
@@ -103,20 +104,17 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
             )
         if np.inf == self.C and (joint or self.penalty == "l1"):
             raise ValueError("C=inf needs penalty='l2' and multi_class='ovr' or 'ovo'.")
-        contests = self._contests(y, weights)
         if joint:
-            solutions = self._fit_jointly(X, contests, settings)
-        else:
-            kind = LassoSolver if self.penalty == "l1" else LinearSolver
-            tasks = contests.tasks(partial(classification, C=float(self.C), squared=squared))
-            solver = settings.inherited.workspace.solver(
-                lambda: kind(X, intercept=bool(self.fit_intercept))
-            )
-            solutions = solve_all(solver, tasks, settings)
-            self._keep_boundaries(contests, solutions)
-            self.coef_ = contests.spread_coefficients(np.array([s.weights for s in solutions]))
-        self.n_iter_ = max(solution.iterations for solution in solutions)
+            return self._fit_jointly(X, self._contests(y, weights), settings)
+        kind = LassoSolver if self.penalty == "l1" else LinearSolver
+        self.coef_, solutions = self._fit_linear(X, y, weights, settings, kind)
         return solutions
+
+    @property
+    def _needs_memory(self) -> str:
+        if self.multi_class == "crammer_singer":
+            return "multi_class='crammer_singer'"
+        return "penalty='l1'" if self.penalty == "l1" else super()._needs_memory
 
     def _fit_jointly(self, X: Matrix, contests: Contests, settings: Settings) -> list[Solution]:
         ids, intercept = np.flatnonzero(contests.weights > 0), bool(self.fit_intercept)
@@ -138,6 +136,7 @@ class LinearSVC(SparseCoefficients, Classifier, LinearMachine):
             )
         with np.errstate(divide="ignore"):
             self.margin_ = 2 / pdist(w if contests.n_classes == 2 else self.coef_)
+        self.n_iter_ = solution.iterations
         return [solution]
 
     def _margins(self, scores: Floats, codes: Indices) -> Floats:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.estimators.chunked import lazy
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.batch import Settings, Task
@@ -57,14 +58,17 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         """Find the region; `y` is ignored. A weight of k acts as k copies of the row."""
         return super().fit(X, y, sample_weight)
 
+    @lazy
     def decision_function(self, X: ArrayLike) -> Floats:
         """Positive inside the region, negative outside."""
         return self._scores(X)[:, 0]
 
+    @lazy
     def score_samples(self, X: ArrayLike) -> Floats:
         """Higher for rows that are more like the training rows."""
         return self.decision_function(X) + self.offset_
 
+    @lazy
     def predict(self, X: ArrayLike) -> Indices:
         """+1 inside the region or on its boundary, −1 outside."""
         return np.where(self.decision_function(X) > 0, 1, -1)

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.estimators.base import SupportVectorMachine
+from widemargin.estimators.chunked import lazy
 from widemargin.solvers.batch import Task
 from widemargin.solvers.problem import DualProblem, ScalingError
 
@@ -20,6 +21,7 @@ Formulation: TypeAlias = Callable[[Indices, Floats, Floats], DualProblem]
 class Regressor(RegressorMixin, SupportVectorMachine):
     """One problem, whose score is the prediction."""
 
+    @lazy
     def predict(self, X: ArrayLike) -> Floats:
         """The estimated target of each row."""
         return self._scores(X)[:, 0]

@@ -18,6 +18,7 @@ from widemargin.compute.rows import Rows, mean_length
 from widemargin.compute.threads import STEP_WORK
 from widemargin.compute.working_copy import plain_rows
 from widemargin.estimators.base import Estimator, count_rows, dense
+from widemargin.estimators.chunked import lazy
 from widemargin.estimators.multiclass import check_labels, encode, places_of
 from widemargin.estimators.parameters import POSITIVE, RULES, SIZE, check_parameters, one_of
 from widemargin.estimators.weights import check_weights
@@ -141,10 +142,12 @@ class OnlineSVC(ClassifierMixin, Estimator):
             self.monitor_.see(codes, self.classes_.searchsorted(predicted), alarms)
         return self
 
+    @lazy
     def decision_function(self, X: ArrayLike) -> Floats:
         """With two classes, a score that is positive for `classes_[1]`; else one for each class."""
         return self._answers(X).decisions
 
+    @lazy
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The class with the highest score for each row."""
         answers = self._answers(X)

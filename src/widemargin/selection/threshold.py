@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from widemargin.compute.arrays import Flags, Floats
 from widemargin.estimators.calibration import fit_line
+from widemargin.estimators.chunked import lazy
 from widemargin.estimators.weights import check_weights
 from widemargin.selection.answers import Answers, cross_answers, place_of
 from widemargin.selection.pipelines import prefix
@@ -113,6 +114,7 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
         self.estimator_, self.shares_, self.threshold_ = estimator, shares, float(threshold)
         return self
 
+    @lazy
     def predict(self, X: Any) -> NDArray[Any]:
         """The classes, by the moved boundary."""
         answers = self._answers(X)

@@ -7,7 +7,7 @@ kernel, unless preprocessing gives each fold features of its own.
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -19,9 +19,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.cluster import cluster_threads, spread
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.base import SupportVectorMachine, count_rows
-from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.selection.pipelines import (
     early_steps,
     final_step,
@@ -61,6 +61,8 @@ def run_trials(
     trials: Trials, base: Any, candidates: Sequence[Mapping[str, Any]]
 ) -> list[list[Outcome]]:
     """An outcome for each candidate and fold."""
+    if workers := cluster_threads():
+        return _run_on_cluster(trials, base, candidates, workers)
     models = [clone(base).set_params(**clone(params, safe=False)) for params in candidates]
     outcomes = [[Outcome() for _ in trials.folds] for _ in models]
     walks = list(_plan(trials, models, candidates))
@@ -90,6 +92,36 @@ def run_trials(
     return outcomes
 
 
+def _run_on_cluster(
+    trials: Trials, base: Any, candidates: Sequence[Mapping[str, Any]], workers: int
+) -> list[list[Outcome]]:
+    """A worker gets candidates that differ in C alone: all their folds, if there is work enough."""
+    paths: dict[str, list[int]] = {}
+    for k, params in enumerate(candidates):
+        rest = {name: value for name, value in params.items() if name != f"{prefix(base)}C"}
+        paths.setdefault(repr(rest), []).append(k)
+    folds = list(range(len(trials.folds)))
+    shares = [folds] if len(paths) >= 2 * workers else [[fold] for fold in folds]
+    jobs = [(path, share) for path in paths.values() for share in shares]
+    portable = replace(
+        trials, threads=1, report=None, deadline=trials.deadline - time.monotonic() + time.time()
+    )
+    parts = [(base, [candidates[k] for k in path], share) for path, share in jobs]
+    outcomes = [[Outcome() for _ in folds] for _ in candidates]
+    for (path, share), found in zip(jobs, spread(_run_part, portable, parts), strict=True):
+        for k, row in zip(path, found, strict=True):
+            outcomes[k][share[0] : share[-1] + 1] = row
+    return outcomes
+
+
+def _run_part(trials: Trials, part: Any) -> list[list[Outcome]]:
+    base, candidates, folds = part
+    deadline = trials.deadline - time.time() + time.monotonic()
+    return run_trials(
+        replace(trials, folds=[trials.folds[k] for k in folds], deadline=deadline), base, candidates
+    )
+
+
 @dataclass(frozen=True)
 class _Features:
     """One fold as the final step sees it."""
@@ -115,7 +147,7 @@ class _Walk:
             return _plain_attempt(trials, model, self.fold)
         started, data, svm = time.perf_counter(), self.features(), clone(final_step(model))
         svm.n_jobs, svm.verbose = max(1, trials.threads // team.size), False
-        if isinstance(svm, KernelMachine):
+        if "cache_size" in vars(svm):
             svm.cache_size = svm._cache_bytes() / team.size / 2**20
         if trials.deadline < np.inf:
             svm.max_time = min(svm.max_time or np.inf, max(trials.deadline - time.monotonic(), 1.0))

@@ -24,7 +24,7 @@ class Settings:
     max_iter: float = math.inf
     max_time: float = math.inf
     seed: int = 0
-    report: Callable[[float], None] | None = None  # takes the share of the fit that is done
+    report: Callable[..., None] | None = None  # takes the share that is done, and any news
     started: float = 0.0  # on `time.monotonic`'s clock
     inherited: Inheritance = field(default_factory=Inheritance)
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.linear_svc import LinearSVC
+from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.estimators.sgd import SGDSVC
 from widemargin.estimators.svc import SVC
 from widemargin.online.classifier import OnlineSVC
@@ -71,6 +72,9 @@ class Plan:
             gamma = recipe.gamma if isinstance(recipe.gamma, float) else "scale"
             given |= {"memory": recipe.memory} if recipe.memory else {}
             return {kernel: OnlineSVC(kernel=kernel, gamma=gamma, **given)}
+        if recipe.approximate:
+            given |= {"kernel": recipe.kernel or "rbf", "gamma": recipe.gamma or "scale"}
+            return {given["kernel"]: NystroemSVC(n_components=recipe.approximate, **given)}
         kernels = [recipe.kernel] if recipe.kernel else ["linear", "rbf"][bool(recipe.gamma) :]
         if recipe.solver == "sgd" or (sp.issparse(X) and X.shape[1] > X.shape[0]):
             kernels = kernels[:1]  # with more features than rows, a kernel has nothing to add

@@ -25,6 +25,8 @@ class Recipe:
         The price of violating the margin; inf asks for a hard margin.
     gamma
         The kernel's coefficient, on the scaled features.
+    approximate
+        Build an approximate kernel model on this many rows, for data beyond the exact one's reach.
     metric
         What the search maximises; accuracy by default.
     balance
@@ -39,6 +41,8 @@ class Recipe:
         The rows that an online model remembers: 10,000 by default. Fewer adapt sooner.
     hold_out
         The share of rows on which the model is judged: 0.2 by default. 0 skips that step.
+    stream
+        Read the files in passes, as is done anyway when they do not fit in memory.
     time_limit
         Seconds for the search and the fits.
     seed
@@ -49,6 +53,7 @@ class Recipe:
     kernel: Literal["linear", "rbf", "poly", "sigmoid"] | None = None
     C: Annotated[float | None, Parameter(name=["-C", "--C"])] = None
     gamma: Literal["scale", "auto"] | float | None = None
+    approximate: int | None = None
     metric: Metric = "accuracy"
     balance: Balance = "auto"
     min_precision: float | None = None
@@ -56,6 +61,7 @@ class Recipe:
     probability: Annotated[bool, Parameter(negative=())] = False
     memory: int | None = None
     hold_out: float = 0.2
+    stream: Annotated[bool, Parameter(negative=())] = False
     time_limit: float | None = None
     seed: int = 0
 
@@ -71,6 +77,12 @@ class Recipe:
                 f"--solver {self.solver} has no {self.kernel} kernel",
             ),
             (self.solver != "sgd" or self.gamma is None, "--solver sgd has no --gamma"),
+            (self.approximate is None or self.approximate > 0, "--approximate must be above 0"),
+            (
+                not self.approximate
+                or (self.solver == "exact" and self.kernel in (None, "rbf", "poly")),
+                "--approximate is for the rbf and poly kernels, and takes no --solver",
+            ),
             (self.memory is None or online, "--memory needs --solver online"),
             (self.memory is None or self.memory > 0, "--memory must be above 0"),
             (not (online and self.probability), "--solver online gives no --probability"),

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,9 @@ from widemargin.data.choices import Choices
 from widemargin.data.dialect import Dialect, Expected
 from widemargin.data.examples import Examples, take_examples
 from widemargin.data.files import naming, read_records
+from widemargin.data.sampling import as_one, expand
 from widemargin.data.structured import table_of_frame
+from widemargin.workflow import passes
 from widemargin.workflow.recipe import Recipe
 from widemargin.workflow.training import Training, train_on
 
@@ -42,18 +46,49 @@ def train(
     choices = Choices(target=None if target is None else str(target), **taken(Choices))
     if options:
         raise TypeError(f"train() has no option {next(iter(options))!r}.")
-    if isinstance(data, pd.DataFrame):
-        table = replace(
-            table_of_frame(data.rename(columns=str)), decimal=dialect.decimal, dates=dialect.dates
-        )
-        examples = take_examples(table, choices)
-    else:
-        examples = read_examples(Path(data), dialect, choices)
-    return train_on(examples, recipe, lambda note: warnings.warn(note, stacklevel=2))
+    job = Job(data if isinstance(data, pd.DataFrame) else [Path(data)], dialect, choices, recipe)
+    return job.train(job.read(), lambda note: warnings.warn(note, stacklevel=2))
 
 
-def read_examples(path: Path, dialect: Dialect, choices: Choices) -> Examples:
-    """A training file."""
-    with naming(path):
-        expected = Expected((choices.target,) if choices.target else ())
-        return take_examples(read_records(path, dialect, expected), choices)
+class Job:
+    """A DataFrame or files to train on, which are read in passes if they have to be."""
+
+    def __init__(
+        self, data: pd.DataFrame | list[Path], dialect: Dialect, choices: Choices, recipe: Recipe
+    ) -> None:
+        self._data, self._dialect, self._choices = data, dialect, choices
+        self.paths = expand(data) if isinstance(data, list) else []
+        self.in_passes = bool(self.paths) and (recipe.stream or passes.needs_passes(self.paths))
+        self._recipe = passes.for_passes(recipe) if self.in_passes else recipe
+
+    def read(self) -> Examples:
+        """All rows, or the sample that stands for them."""
+        dialect, choices = self._dialect, self._choices
+        if isinstance(self._data, pd.DataFrame):
+            table = table_of_frame(self._data.rename(columns=str))
+            return take_examples(
+                replace(table, decimal=dialect.decimal, dates=dialect.dates), choices
+            )
+        if self.in_passes:
+            return passes.sample_examples(self.paths, dialect, choices, self._recipe.seed)
+        return read_examples(self.paths, dialect, choices)
+
+    def train(
+        self, examples: Examples, tell: Callable[[str], None], verbose: bool = False
+    ) -> Training:
+        """On what `read` gave."""
+        if self.in_passes:
+            return passes.train_in_passes(
+                self.paths, self._dialect, examples, self._recipe, tell, verbose
+            )
+        return train_on(examples, self._recipe, tell, verbose)
+
+
+def read_examples(paths: Sequence[Path], dialect: Dialect, choices: Choices) -> Examples:
+    """Training files, as one."""
+    expected, parts = Expected((choices.target,) if choices.target else ()), []
+    for path in paths:
+        with naming(path):
+            parts.append(read_records(path, dialect, expected))
+    with naming(paths[0]) if len(paths) == 1 else nullcontext():
+        return take_examples(as_one(parts), choices)

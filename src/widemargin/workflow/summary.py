@@ -93,6 +93,7 @@ def describe_training(training: Training) -> dict[str, str]:
     if hasattr(svm, "support_"):
         parts += [f"gamma={svm.gamma_:.3g}", f"{len(svm.support_):,} support vectors"]
     parts += {"sgd": ["by SGD"], "online": ["online"]}.get(plan.recipe.solver, [])
+    parts += ["approximate"] * bool(plan.recipe.approximate)
     facts["Model"] = ", ".join(parts + ["calibrated"] * hasattr(svm, "calibration_"))
     if plan.balance in _BALANCES:
         facts["Balance"] = _BALANCES[plan.balance]

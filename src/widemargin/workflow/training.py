@@ -15,6 +15,8 @@ from widemargin.data.encoder import Encoder
 from widemargin.data.examples import Examples
 from widemargin.data.labels import find_label, usual_positive
 from widemargin.estimators.folds import hold_out
+from widemargin.estimators.nystroem import NystroemSVC
+from widemargin.estimators.svc import SVC
 from widemargin.selection.answers import Answers
 from widemargin.selection.evaluation import Evaluation, paired
 from widemargin.selection.pipelines import unwrap
@@ -26,6 +28,7 @@ from widemargin.workflow.tuning import Sample, Tuning, tune
 
 SEARCH_SHARE = 0.4  # of a time limit
 LONG_FIT = 300.0  # seconds, which the user is warned of
+MANY_ROWS = 100_000  # with fewer, no fit is that long
 BASELINE_PRICES = [0.1, 1.0, 10.0]
 
 
@@ -55,6 +58,7 @@ class Training:
             "notes": self.notes,
             "model": {
                 "solver": self.plan.recipe.solver,
+                "approximate": isinstance(svm, NystroemSVC),
                 "kernel": getattr(svm, "kernel", "linear"),
                 "C": C,
                 "gamma": getattr(svm, "gamma_", None),
@@ -92,6 +96,13 @@ def train_on(
     return _Trainer(examples, Plan.of(recipe, positive), tell, verbose).run()
 
 
+def _exact(svm: Any) -> Any:
+    """On the search's sample, the exact model is quicker than its approximation."""
+    if not isinstance(svm, NystroemSVC):
+        return svm
+    return SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)
+
+
 @dataclass(frozen=True)
 class _Part:
     """Some of the examples, through preprocessing that has seen no others."""
@@ -117,7 +128,7 @@ class _Trainer:
         part, evaluation = self._part(codes, ~held), None
         sample = self._sample(part)
         tunings = self._search(part.X, sample)
-        svm = self._choose(tunings, len(codes) / len(sample.y))
+        svm = self._choose(tunings, sample, len(codes))
         if held.any():
             new = part.encoder.transform(examples.X[held])
             names = np.array(examples.schema.spellings, dtype=object)
@@ -173,34 +184,40 @@ class _Trainer:
             }
             if sample.folds and (grid or len(families) > 1) and hasattr(svm, "max_time"):
                 share = SEARCH_SHARE * (1 if number == len(families) else 0.3)
-                tunings[kernel] = tune(svm, grid, sample, self._after(share))
+                tuning = tune(_exact(svm), grid, sample, self._after(share))
+                tunings[kernel] = replace(tuning, estimator=svm)
             else:
                 tunings[kernel] = Tuning(svm)
         return tunings
 
-    def _choose(self, tunings: dict[str, Tuning], growth: float) -> Any:
+    def _choose(self, tunings: dict[str, Tuning], sample: Sample, rows: int) -> Any:
         """The kernel, unless the linear model is as good within noise, or alone fits the time."""
         *simpler, tuning = tunings.values()
-        if not tuning.params:
-            return [*simpler, tuning][0].best
-        scores = tuning.scores[tuning.best_index]
-        # A fit's work grows with the rows times the support vectors; the search's were warm.
-        seconds = 2 * tuning.seconds[tuning.best_index] * growth**2
-        if simpler and simpler[0].params:
-            lead = scores - simpler[0].scores[simpler[0].best_index]
+        if not tuning.params and simpler:
+            return simpler[0].best
+        if tuning.params and simpler and simpler[0].params:
+            lead = tuning.scores[tuning.best_index] - simpler[0].scores[simpler[0].best_index]
             if lead.mean() <= lead.std() / len(lead):
                 return simpler[0].best
-            if 2 * seconds > self._left:
-                self.tell(
-                    "The rbf kernel scores better, but only the linear one fits the time limit."
-                )
-                return simpler[0].best
-        if seconds > LONG_FIT and hasattr(tuning.estimator, "kernel"):
+        seconds = self._expected_seconds(tuning.best, sample, rows)
+        if simpler and 2 * seconds > self._left:
+            self.tell("The rbf kernel scores better, but only the linear one fits the time limit.")
+            return simpler[0].best
+        if seconds > LONG_FIT:
             self.tell(
-                f"Each of the kernel fits may take {seconds / 60:,.0f} minutes. "
-                "--kernel linear or --time-limit is quicker."
+                f"Each exact kernel fit may take {seconds / 60:,.0f} minutes. --approximate 1000 "
+                "gives an approximate model far sooner, as does --kernel linear."
             )
         return tuning.best
+
+    def _expected_seconds(self, svm: Any, sample: Sample, rows: int) -> float:
+        """Of an exact kernel fit, whose work grows with the rows times the support vectors."""
+        if not isinstance(svm, SVC) or (rows < MANY_ROWS and self._left == math.inf):
+            return 0.0
+        for _ in range(2):  # the first may have to compile
+            started = time.monotonic()
+            clone(svm).fit(sample.X, sample.y)
+        return (time.monotonic() - started) * float(rows / len(sample.y)) ** 1.8
 
     def _fit(self, svm: Any, part: _Part, share: float) -> Any:
         """Within this share of the time that is left."""

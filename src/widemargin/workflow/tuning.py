@@ -37,7 +37,6 @@ class Tuning:
     usual: dict[str, float] = field(default_factory=dict)
     params: list[dict[str, float]] = field(default_factory=list)
     scores: list[Floats] = field(default_factory=list)  # of each candidate, by fold
-    seconds: list[float] = field(default_factory=list)  # of one fit
 
     @property
     def best_index(self) -> int:
@@ -117,4 +116,3 @@ def _try(tuning: Tuning, grid: dict[str, list[float]], sample: Sample, deadline:
     for k in np.flatnonzero(np.isfinite(table).all(axis=1)):
         tuning.params.append(results["params"][k])
         tuning.scores.append(table[k])
-        tuning.seconds.append(results["mean_fit_time"][k])

@@ -29,8 +29,10 @@ def as_libsvm(model: Portable, path: Path) -> tuple[dict[Path, bytes], list[str]
         vectors, dual, intercepts, sizes = _as_vectors(model, weights)
         head = ["kernel_type linear"]
     else:
-        if count > 2 and not model.paired:
-            raise ValueError("LIBSVM has no one-vs-rest kernel models. Export to ONNX.")
+        if (count > 2 and not model.paired) or hasattr(svm, "n_components"):
+            raise ValueError(
+                "LIBSVM has no one-vs-rest or approximate kernel models. Export to ONNX."
+            )
         vectors, dual, intercepts, sizes = (
             svm.support_vectors_,
             dense(svm.dual_coef_),

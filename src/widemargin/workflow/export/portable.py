@@ -13,6 +13,7 @@ from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.data.encoder import Encoder
 from widemargin.data.schema import Schema
 from widemargin.estimators.base import SupportVectorMachine, dense
+from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.multiclass import sides
 from widemargin.selection.pipelines import final_step, unwrap
 from widemargin.selection.threshold import ThresholdClassifier
@@ -120,7 +121,7 @@ class Portable:
     def coefficients(self) -> Matrix:
         """Of a kernel model: [support vector, problem]."""
         dual = dense(self.svm.dual_coef_)
-        if not self.paired:
+        if not (self.paired and isinstance(self.svm, KernelClassifier)):
             return dual.T
         own, pairs = (
             np.arange(len(dual) + 1).repeat(self.svm.n_support_),

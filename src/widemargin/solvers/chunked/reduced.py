@@ -1,0 +1,120 @@
+"""Small problems, solved in memory, that stand for a whole pass."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.arrays import Floats, Matrix
+from widemargin.solvers.chunked.sweep import Findings, Question, Rows, stack
+from widemargin.solvers.control import Control
+from widemargin.solvers.linear.solver import LinearSolver
+from widemargin.solvers.problem import classification
+
+FAR = 10.0  # a row this far short of its margin has a loss that is linear, near enough
+MOST_STEPS = 3000
+
+
+def solve_rows(
+    X: Matrix,
+    signs: Floats,
+    costs: Floats,
+    squared: bool,
+    intercept: bool,
+    control: Control,
+    targets: Floats | None = None,
+) -> tuple[Floats, float]:
+    """(w, b) and a lower bound. `targets` replace the margins of the last rows."""
+    problem = classification(np.arange(len(signs)), signs, costs, 1.0, squared=squared)
+    if targets is not None:
+        problem.linear[-len(targets) :] = -targets
+    solution = LinearSolver(X, intercept=intercept)(problem, replace(control, max_iter=MOST_STEPS))
+    return np.append(np.asarray(solution.weights), solution.intercepts), solution.certificate.dual
+
+
+@dataclass
+class Reduced:
+    """What the findings of a pass say about the whole problem."""
+
+    question: Question
+    findings: Findings
+    intercept: bool
+    control: Control
+
+    def __post_init__(self) -> None:
+        self.rows, centre = Rows.joined(self.findings.drawn), self.question.models[0]
+        self.signs = self.question.signs(self.rows.codes)
+        shortfalls = 1 - self.signs * (self.rows.X @ centre[:-1] + centre[-1])
+        self.pulls = self.question.pulls(self.rows.costs, shortfalls)
+        count = len(self.findings.totals)
+        violating = np.repeat(np.eye(2), count // 2, axis=1) * (np.arange(count) % 2)
+        # By side: Σ α (x, 1) of the rows that were not drawn.
+        self.others = np.column_stack(
+            [violating @ self.findings.sums, violating @ self.findings.totals]
+        )
+
+    def lower_bound(self) -> tuple[float, Floats | None]:
+        """Of the whole problem, and for the hinge the model that attains it.
+
+        The hinge of a cell's mean row is at most its rows' mean hinge, so the drawn rows and
+        the cells' means make a problem with a lower optimum (Park and Klabjan, 2016).
+        """
+        if self.question.squared:
+            return self._dual_at_centre(), None
+        totals = self.findings.totals
+        cells = np.flatnonzero(totals)
+        means = sp.diags_array(1 / totals[cells]) @ self.findings.sums[cells]
+        signs = np.append(self.signs, np.where(2 * cells >= len(totals), 1.0, -1.0))
+        X, costs = stack([self.rows.X, means]), np.append(self.rows.costs, totals[cells])
+        model, bound = solve_rows(X, signs, costs, False, self.intercept, self._tighter(0.05))
+        return bound, model
+
+    def step(self) -> Floats:
+        """The optimum of the drawn rows, each standing for those like it, with the exact gradient.
+
+        What the sample's gradient at the centre lacks is added as a linear term, in the form of
+        two rows that are far from their margins.
+        """
+        X, squared, centre = self.rows.X, self.question.squared, self.question.models[0]
+        excess = self.signs * self.pulls * (1 / self.rows.chances - 1)
+        lacking = self.others[1] - self.others[0] - np.append(excess @ X, excess.sum())
+        if X.shape[0] == 0:
+            return np.asarray(centre)
+        origin = np.zeros(X.shape[1]) if sp.issparse(X) else X.mean(axis=0)
+        sample = X[:: 1 + X.shape[0] // 1000]
+        spread = (
+            np.linalg.norm(sample.data if sp.issparse(X) else sample - origin)
+            / sample.shape[0] ** 0.5
+        )
+        across = lacking[:-1] - lacking[-1] * origin
+        force = max(
+            2 * abs(lacking[-1]),
+            np.linalg.norm(across) / (spread or 1.0),
+            1e-9 * self.rows.costs.min(),
+        )
+        ends, sides = np.array([origin + across / force, origin]), np.array([1.0, -1.0])
+        far = 10 * FAR if squared else FAR
+        forces = np.array([force, force - lacking[-1]]) / (2 * far if squared else 1)
+        return solve_rows(
+            stack([X, ends]),
+            np.append(self.signs, sides),
+            np.append(self.rows.costs / self.rows.chances, forces),
+            squared,
+            self.intercept,
+            self._tighter(1e-7 if squared else 0.005),
+            ends @ centre[:-1] + centre[-1] + far * sides,
+        )[0]
+
+    def _dual_at_centre(self) -> float:
+        """α is the loss's slope there, scaled down on one side so that Σ α y = 0."""
+        own = np.array([self.pulls * (self.signs < 0), self.pulls * (self.signs > 0)])
+        sums = self.others + np.column_stack([own @ self.rows.X, own.sum(axis=1)])
+        masses, shares = sums[:, -1], np.ones(2)
+        if self.intercept:
+            shares = masses.min() / np.maximum(masses, 1e-300)
+        pull = (shares * [-1, 1]) @ sums[:, :-1]
+        gain, curvature = shares @ masses, pull @ pull / 2 + shares**2 @ self.findings.losses[:, 0]
+        return float(gain * gain / (4 * curvature)) if curvature else 0.0  # at α's best multiple
+
+    def _tighter(self, share: float) -> Control:
+        return replace(self.control, tol=max(share * self.control.tol, 1e-13), report=None)

@@ -1,0 +1,164 @@
+"""Minimise the primal in a handful of passes, with a certificate.
+
+A sample gives a first model. Each pass then measures the model on all rows, draws rows with a
+chance that falls with their distance from its margin, and sums the others. From those come a
+lower bound and the next model. All binary problems share the passes.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.chunks import Chunk, Chunks
+from widemargin.compute.memory import memory_limit
+from widemargin.solvers.chunked.reduced import Reduced, solve_rows
+from widemargin.solvers.chunked.sweep import Findings, Question, Rows, answer
+from widemargin.solvers.control import Control
+from widemargin.solvers.linear.goal import Watch
+from widemargin.solvers.problem import Certificate, Solution
+
+MEMORY_SHARE = 0.05  # for the drawn rows, of which solving makes a few copies
+FIRST_SHARE = 0.1  # of the rows are drawn at first, within the next two bounds
+FEWEST_ROWS, USUAL_ROWS = 1000, 200_000
+GROWTH = 3.0  # of that number, after a pass that has not halved the gap
+MOST_PLANES = 10
+BACKTRACKS = np.array([0.5, 0.2, 0.05])
+PATIENCE = 25  # passes without halving the gap, beyond five times those so far
+
+
+@dataclass(frozen=True)
+class Census:
+    """What is known of the rows before the solver starts."""
+
+    sizes: Floats  # rows with a cost, by class
+    n_features: int
+    row_length: float  # stored values
+
+
+def solve_in_passes(
+    chunks: Chunks,
+    census: Census,
+    sides: Indices,
+    squared: bool,
+    intercept: bool,
+    control: Control,
+    tell: Callable[[int, float], None],
+) -> list[Solution]:
+    """One for each pair of `sides`. The chunks' labels are places, and their weights costs.
+
+    `tell` gets the number of passes and the largest gap. Counting the rows was the first pass.
+    """
+    room = most_rows(census.row_length)
+    wanted = min(np.clip(FIRST_SHARE * census.sizes.sum(), FEWEST_ROWS, USUAL_ROWS), room / 2)
+    even = wanted / 4 / np.count_nonzero(census.sizes)  # so that no class is left out
+    rates = np.minimum(
+        np.maximum(wanted / census.sizes.sum(), max(even, 20) / census.sizes.clip(1)), 1
+    )
+    sample = Rows.joined(
+        chunks.reduce(partial(_draw, rates, control.seed), operator.add, control.team) or []
+    )
+    problems = [
+        _Problem(Question(int(p), int(n), squared, np.empty(0), 1, 0.0), sample, intercept, control)
+        for p, n in sides
+    ]
+    passes, waiting = 2, problems
+    while waiting:
+        questions = [problem.ask(sample, room / len(waiting), census) for problem in waiting]
+        found = chunks.reduce(
+            partial(answer, questions, (control.seed, passes)), _add_each, control.team
+        )
+        passes += 1
+        for problem, findings in zip(waiting, found or [], strict=True):
+            problem.learn(findings)
+        tell(passes, max(problem.bounds.gap for problem in problems))
+        waiting = [] if control.exhausted(passes) else [each for each in waiting if not each.over]
+    return [problem.solution(passes) for problem in problems]
+
+
+def most_rows(row_length: float) -> float:
+    """That may be drawn in one pass."""
+    return MEMORY_SHARE * memory_limit() / (10 * row_length + 40)
+
+
+def _draw(rates: Floats, seed: int, chunk: Chunk) -> list[Rows]:
+    return [Rows.drawn(chunk, rates[chunk.y] * (np.asarray(chunk.weights) > 0), [seed])[0]]
+
+
+def _add_each(first: list[Findings], second: list[Findings]) -> list[Findings]:
+    return list(map(operator.add, first, second))
+
+
+class _Problem:
+    """One binary problem's state between passes."""
+
+    def __init__(self, question: Question, sample: Rows, intercept: bool, control: Control) -> None:
+        self.question, self.intercept, self.control = question, intercept, control
+        own = np.flatnonzero(signs := question.signs(sample.codes))
+        costs, rough = (
+            (sample.costs / sample.chances)[own],
+            Control(1e-4, control.team, seed=control.seed),
+        )
+        self.centre = solve_rows(
+            sample.X[own], signs[own], costs, question.squared, intercept, rough
+        )[0]
+        self.best, self.bounds = self.centre, Certificate(math.inf, 0.0, 1.0)
+        self._planes: list[Floats] = []  # earlier minima of the lower bound, the latest first
+        self._others: list[Floats] = []
+        self._rows, self._watch = max(float(len(own)), FEWEST_ROWS), Watch(PATIENCE)
+
+    @property
+    def over(self) -> bool:
+        return self.bounds.gap <= self.control.tol or self._watch.stalled
+
+    def ask(self, sample: Rows, room: float, census: Census) -> Question:
+        """The reach is set so that the sample promises as many rows as are wanted."""
+        signs, question = self.question.signs(sample.codes), self.question
+        shortfalls = 1 - signs * (sample.X @ self.centre[:-1] + self.centre[-1])
+        self._rows, stands_for = min(self._rows, room), np.abs(signs) / sample.chances
+        low, high = -40.0, 40.0
+        for _ in range(12):
+            middle = (low + high) / 2
+            question = question._replace(reach=math.exp(middle) / sample.costs.mean())
+            few = stands_for @ question.chances(sample.costs, shortfalls) < self._rows
+            low, high = (middle, high) if few else (low, middle)
+        cells = room * census.row_length / census.n_features / 16  # their sums are dense
+        del self._planes[int(np.clip(math.log2(cells + 1), 1, MOST_PLANES)) :]
+        models = np.array([self.centre, *self._planes, *self._others])
+        self.question = question._replace(models=models, planes=1 + len(self._planes))
+        return self.question
+
+    def learn(self, findings: Findings) -> None:
+        """Tighten both bounds, and choose where to look next."""
+        models, before = self.question.models, self.bounds
+        objectives = (models[:, :-1] ** 2).sum(axis=1) / 2 + findings.losses.sum(axis=0)
+        if objectives.min() < before.primal:
+            self.best = models[objectives.argmin()]
+        primal = min(float(objectives.min()), before.primal)
+        reduced = Reduced(self.question, findings, self.intercept, self.control)
+        bound, lowest = reduced.lower_bound()
+        self.bounds = Certificate(primal, max(bound, before.dual), 1.0)
+        self._watch.see(self.bounds.gap)
+        if self.over:
+            return
+        if self.bounds.gap > before.gap / 2:
+            self._rows *= GROWTH
+        # A centre that is far worse than the best model is no place to step from.
+        sound = objectives[0] - primal <= (primal - self.bounds.dual) / 4
+        self.centre = reduced.step() if sound else self.best
+        ends = [self.centre] * bool(sound) + ([] if lowest is None else [lowest])
+        self._planes[:0] = [] if lowest is None else [lowest]
+        self._others = [
+            self.best + share * (end - self.best) for end in ends for share in BACKTRACKS
+        ]
+
+    def solution(self, passes: int) -> Solution:
+        w, nothing = self.best[:-1], np.empty(0, np.intp)
+        converged = self.bounds.gap <= self.control.tol
+        return Solution(
+            nothing, nothing, self.best[-1:], float(w @ w), self.bounds, converged, passes, w
+        )

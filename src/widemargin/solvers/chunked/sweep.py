@@ -1,0 +1,112 @@
+"""What a pass asks of each chunk: losses, the rows near the margin, and sums of the others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.arrays import Flags, Floats, Indices, Matrix
+from widemargin.compute.chunks import Chunk
+
+# Rows closer to the margin than this are drawn alike: for the hinge, and for its square.
+NEAR = (1e-4, 0.05)
+
+
+class Rows(NamedTuple):
+    """Rows that were drawn from a chunk."""
+
+    X: Matrix
+    codes: Indices
+    costs: Floats
+    chances: Floats  # that each had of being drawn
+
+    @classmethod
+    def drawn(cls, chunk: Chunk, chances: Floats, seed: Sequence[int]) -> tuple["Rows", Flags]:
+        """Also which they are. The chunk's labels are places, and its weights costs."""
+        assert chunk.weights is not None
+        taken = np.random.default_rng([*seed, *chunk.key]).random(len(chances)) < chances
+        return cls(chunk.X[taken], chunk.y[taken], chunk.weights[taken], chances[taken]), taken
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """In order."""
+        X, *rest = zip(*parts, strict=True)
+        return cls(stack(X), *map(np.concatenate, rest))
+
+
+class Question(NamedTuple):
+    """Of one binary problem."""
+
+    positive: int
+    negative: int  # −1 is all the rest
+    squared: bool
+    models: Floats  # rows of (w, b): the centre, further planes, and then others to measure
+    planes: int  # the first models, whose margins cut the rows into cells
+    reach: float  # scales the chance of being drawn
+
+    def signs(self, codes: Indices) -> Floats:
+        """0 for a row that is no part of the problem."""
+        others = 1.0 if self.negative < 0 else codes == self.negative
+        return np.where(codes == self.positive, 1.0, -1.0 * others)
+
+    def chances(self, costs: Floats, shortfalls: Floats) -> Floats:
+        """They fall with the distance from where the loss bends."""
+        distances = np.maximum(-shortfalls, 0) if self.squared else np.abs(shortfalls)
+        return np.minimum(self.reach * costs / (distances + NEAR[self.squared]), 1.0)
+
+    def pulls(self, costs: Floats, shortfalls: Floats) -> Floats:
+        """The loss's slope, which is also the row's dual variable α."""
+        return costs * (2 * np.maximum(shortfalls, 0) if self.squared else shortfalls > 0)
+
+
+class Findings(NamedTuple):
+    """The answer to a question. A cell's number is odd if its rows violate the centre's margin."""
+
+    losses: Floats  # [side, model], the negative side first
+    drawn: list[Rows]
+    sums: Matrix  # [cell, feature] of the other rows, times their costs or, if squared, their α
+    totals: Floats  # [cell] of those factors; the negative side's cells come first
+
+    def __add__(self, other: "Findings") -> "Findings":  # type: ignore[override]
+        """Of both sets of rows."""
+        return Findings(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+def answer(questions: Sequence[Question], seed: Sequence[int], chunk: Chunk) -> list[Findings]:
+    """For each question."""
+    return [_answer(question, (*seed, k), chunk) for k, question in enumerate(questions)]
+
+
+def stack(blocks: Sequence[Matrix]) -> Matrix:
+    """One above the other; sparse if the first is."""
+    if sp.issparse(blocks[0]):
+        return sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate([block.toarray() if sp.issparse(block) else block for block in blocks])
+
+
+def _answer(question: Question, seed: Sequence[int], chunk: Chunk) -> Findings:
+    assert chunk.weights is not None
+    signs, models = question.signs(chunk.y), question.models
+    if question.negative >= 0 and not signs.all():
+        own = np.flatnonzero(signs)
+        chunk, signs = Chunk(chunk.X[own], chunk.y[own], chunk.weights[own], chunk.key), signs[own]
+    costs, positive = np.asarray(chunk.weights), signs > 0
+    shortfalls = np.asarray(models[:, :-1] @ chunk.X.T, order="C")  # [model, row]
+    shortfalls += models[:, -1:]
+    shortfalls *= -signs
+    shortfalls += 1
+    rows, taken = Rows.drawn(chunk, question.chances(costs, shortfalls[0]), seed)
+    cells = positive.astype(np.intp)
+    for plane in reversed(range(question.planes)):
+        cells += cells + (shortfalls[plane] > 0)
+    factors = ~taken * (question.pulls(costs, shortfalls[0]) if question.squared else costs)
+    count = 2 << question.planes
+    members = sp.csc_array((factors, cells, np.arange(len(cells) + 1)), (count, len(cells)))
+    losses = np.maximum(shortfalls, 0, out=shortfalls)
+    losses = (
+        np.array([costs * ~positive, costs * positive])
+        @ (losses**2 if question.squared else losses).T
+    )
+    sums = members.tocsr() @ chunk.X if sp.issparse(chunk.X) else members @ chunk.X
+    return Findings(losses, [rows], sums, np.bincount(cells, factors, count))
