@@ -15,7 +15,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin
 from tests.samples import blobs
-from widemargin import SGDSVC, SVC, LinearSVC, NuSVC, OnlineSVC, SearchCV, ThresholdClassifier
+from widemargin import (
+    SGDSVC,
+    SVC,
+    LinearSVC,
+    NuSVC,
+    NystroemSVC,
+    OnlineSVC,
+    SearchCV,
+    ThresholdClassifier,
+)
 
 NAMES = [name for name in sklearn.svm.__all__ if name[0].isupper()]
 ESTIMATORS = [
@@ -34,7 +43,7 @@ ESTIMATORS = [
 def excused(model):
     """Each has a direct test among those of its estimator."""
     if getattr(model, "probability", False) or isinstance(
-        model, ThresholdClassifier | SearchCV | SGDSVC | OnlineSVC
+        model, ThresholdClassifier | SearchCV | SGDSVC | OnlineSVC | NystroemSVC
     ):
         checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
         return dict.fromkeys(checks, "copies of a row fall into different folds or steps")
@@ -45,6 +54,7 @@ def excused(model):
 @parametrize_with_checks(
     [model.set_params(tol=1e-12) for model in ESTIMATORS]
     + [
+        NystroemSVC(n_components=50),
         SGDSVC(),
         SGDSVC(multi_class="ovo", batch_size=4, probability=True),
         OnlineSVC(),

@@ -18,7 +18,7 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, Standa
 
 import widemargin
 from tests.samples import CLASSIFIERS, OTHERS, blobs, customers, sample_for
-from widemargin import SGDSVC, SVC, LinearSVC, ThresholdClassifier, export
+from widemargin import SGDSVC, SVC, LinearSVC, NystroemSVC, ThresholdClassifier, export
 
 MODELS = [*CLASSIFIERS, *OTHERS, SVC(kernel="sigmoid", break_ties=False), SGDSVC()]
 MOVED = [
@@ -89,6 +89,12 @@ def test_libsvm(model, classes, tmp_path):
             model.predict_proba(X),
             atol=1e-4,
         )
+
+
+def test_an_approximate_model_goes_to_onnx(tmp_path):
+    model, X = trained(NystroemSVC(n_components=20, multi_class="ovo"), 3)
+    export(model, tmp_path / "model", "onnx", double=True)
+    assert_allclose(through_onnx(tmp_path / "model", X)["decision"], model.decision_function(X))
 
 
 def test_a_trained_table_with_gaps_and_words(run):

@@ -123,7 +123,7 @@ def _blocks(values: Any, X: Any) -> list[Any]:
         sizes = X.map_partitions(len).compute() if hasattr(X, "map_partitions") else sizes
         if np.isnan(sum(sizes)) or sum(sizes) != len(values):
             raise ValueError(
-                "y and sample_weight must have X's rows, and be Dask arrays if its sizes are unknown."
+                "y and sample_weight need X's rows, and to be Dask's if its sizes are unknown."
             )
         return list(np.split(np.asarray(values), np.cumsum(sizes)[:-1]))
     if hasattr(values, "chunks"):

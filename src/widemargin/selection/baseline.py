@@ -4,6 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -24,6 +25,9 @@ class Logistic(LogisticRegression):
         """As scikit-learn's."""
         if getattr(X, "size", 0) > LARGE:
             X = X.astype(np.float32)
+        if sp.issparse(X) and X.shape[1] * len(np.unique(y)) > LARGE / 5:
+            # L-BFGS would spend its time on dense vectors of all the weights.
+            self.set_params(solver="saga", max_iter=15, random_state=0)
         quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
         with quiet, single_threaded_blas():  # its small products lose by more threads
             super().fit(X, y, sample_weight)

@@ -30,6 +30,7 @@ SEARCH_SHARE = 0.4  # of a time limit
 LONG_FIT = 300.0  # seconds, which the user is warned of
 MANY_ROWS = 100_000  # with fewer, no fit is that long
 BASELINE_PRICES = [0.1, 1.0, 10.0]
+DEAR_BASELINE = 2e7  # values times classes, from which it is tuned on one fold
 
 
 @dataclass(frozen=True, repr=False)
@@ -232,10 +233,12 @@ class _Trainer:
         return model
 
     def _baseline(self, part: _Part, sample: Sample) -> Any:
-        """Tuned on the same folds. Its steps are limited by count, as it has no clock."""
+        """Tuned on the same folds. It has no clock, so a time limit only cuts its search."""
         model = self.plan.baseline()
         if sample.folds and self._left > 0:
             deadline = time.monotonic() + 0.15 * self._left
+            if sample.X.size * part.codes.max() > DEAR_BASELINE:
+                sample = replace(sample, folds=sample.folds[:1])
             model = tune(model, {"C": BASELINE_PRICES}, sample, deadline).best
         return self.plan.fit(model, part.X, part.y, part.codes)
 

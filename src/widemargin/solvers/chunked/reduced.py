@@ -9,27 +9,23 @@ from widemargin.compute.arrays import Floats, Matrix
 from widemargin.solvers.chunked.sweep import Findings, Question, Rows, stack
 from widemargin.solvers.control import Control
 from widemargin.solvers.linear.solver import LinearSolver
-from widemargin.solvers.problem import classification
+from widemargin.solvers.problem import DualProblem, classification
 
 FAR = 10.0  # a row this far short of its margin has a loss that is linear, near enough
 MOST_STEPS = 3000
 
 
 def solve_rows(
-    X: Matrix,
-    signs: Floats,
-    costs: Floats,
-    squared: bool,
-    intercept: bool,
-    control: Control,
-    targets: Floats | None = None,
+    X: Matrix, problem: DualProblem, intercept: bool, control: Control
 ) -> tuple[Floats, float]:
-    """(w, b) and a lower bound. `targets` replace the margins of the last rows."""
-    problem = classification(np.arange(len(signs)), signs, costs, 1.0, squared=squared)
-    if targets is not None:
-        problem.linear[-len(targets) :] = -targets
+    """(w, b), and a lower bound."""
     solution = LinearSolver(X, intercept=intercept)(problem, replace(control, max_iter=MOST_STEPS))
     return np.append(np.asarray(solution.weights), solution.intercepts), solution.certificate.dual
+
+
+def problem_of(signs: Floats, costs: Floats, squared: bool) -> DualProblem:
+    """On all rows of a matrix."""
+    return classification(np.arange(len(signs)), signs, costs, 1.0, squared=squared)
 
 
 @dataclass
@@ -66,14 +62,17 @@ class Reduced:
         means = sp.diags_array(1 / totals[cells]) @ self.findings.sums[cells]
         signs = np.append(self.signs, np.where(2 * cells >= len(totals), 1.0, -1.0))
         X, costs = stack([self.rows.X, means]), np.append(self.rows.costs, totals[cells])
-        model, bound = solve_rows(X, signs, costs, False, self.intercept, self._tighter(0.05))
+        model, bound = solve_rows(
+            X, problem_of(signs, costs, False), self.intercept, self._tighter(0.05)
+        )
         return bound, model
 
-    def step(self) -> Floats:
+    def step(self, damping: Floats) -> Floats:
         """The optimum of the drawn rows, each standing for those like it, with the exact gradient.
 
         What the sample's gradient at the centre lacks is added as a linear term, in the form of
-        two rows that are far from their margins.
+        two rows that are far from their margins. Σ damping · (w − centre)² / 2 makes up for
+        curvature that the sample misses.
         """
         X, squared, centre = self.rows.X, self.question.squared, self.question.models[0]
         excess = self.signs * self.pulls * (1 / self.rows.chances - 1)
@@ -95,15 +94,16 @@ class Reduced:
         ends, sides = np.array([origin + across / force, origin]), np.array([1.0, -1.0])
         far = 10 * FAR if squared else FAR
         forces = np.array([force, force - lacking[-1]]) / (2 * far if squared else 1)
-        return solve_rows(
-            stack([X, ends]),
-            np.append(self.signs, sides),
-            np.append(self.rows.costs / self.rows.chances, forces),
-            squared,
-            self.intercept,
-            self._tighter(1e-7 if squared else 0.005),
-            ends @ centre[:-1] + centre[-1] + far * sides,
-        )[0]
+        X, costs = stack([X, ends]), np.append(self.rows.costs / self.rows.chances, forces)
+        problem = problem_of(np.append(self.signs, sides), costs, squared)
+        problem.linear[-2:] = -(ends @ centre[:-1] + centre[-1] + far * sides)
+        # In v = (w − anchor) / scales, the penalty and the damping are together ½‖v‖².
+        anchor, scales = centre[:-1] * damping / (1 + damping), 1 / np.sqrt(1 + damping)
+        if damping.any():
+            problem.linear[:] += X @ anchor
+            X = X @ sp.diags_array(scales) if sp.issparse(X) else X * scales
+        model = solve_rows(X, problem, self.intercept, self._tighter(1e-7 if squared else 0.005))[0]
+        return np.append(anchor + scales * model[:-1], model[-1])
 
     def _dual_at_centre(self) -> float:
         """α is the loss's slope there, scaled down on one side so that Σ α y = 0."""

@@ -16,8 +16,8 @@ import numpy as np
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.chunks import Chunk, Chunks
 from widemargin.compute.memory import memory_limit
-from widemargin.solvers.chunked.reduced import Reduced, solve_rows
-from widemargin.solvers.chunked.sweep import Findings, Question, Rows, answer
+from widemargin.solvers.chunked.reduced import Reduced, problem_of, solve_rows
+from widemargin.solvers.chunked.sweep import Findings, Question, Rows, Spread, answer
 from widemargin.solvers.control import Control
 from widemargin.solvers.linear.goal import Watch
 from widemargin.solvers.problem import Certificate, Solution
@@ -27,6 +27,7 @@ FIRST_SHARE = 0.1  # of the rows are drawn at first, within the next two bounds
 FEWEST_ROWS, USUAL_ROWS = 1000, 200_000
 GROWTH = 3.0  # of that number, after a pass that has not halved the gap
 MOST_PLANES = 10
+LEAST_DAMPING = 1e-3  # of a column's whole curvature
 BACKTRACKS = np.array([0.5, 0.2, 0.05])
 PATIENCE = 25  # passes without halving the gap, beyond five times those so far
 
@@ -59,22 +60,25 @@ def solve_in_passes(
     rates = np.minimum(
         np.maximum(wanted / census.sizes.sum(), max(even, 20) / census.sizes.clip(1)), 1
     )
-    sample = Rows.joined(
-        chunks.reduce(partial(_draw, rates, control.seed), operator.add, control.team) or []
-    )
+    first = chunks.reduce(partial(_draw, rates, control.seed), _merge_draws, control.team)
+    assert first is not None
+    sample, spread = Rows.joined(first[0]), first[1]
+    importance = spread.importance(sample.X, sample.costs)
     problems = [
         _Problem(Question(int(p), int(n), squared, np.empty(0), 1, 0.0), sample, intercept, control)
         for p, n in sides
     ]
     passes, waiting = 2, problems
     while waiting:
-        questions = [problem.ask(sample, room / len(waiting), census) for problem in waiting]
+        questions = [
+            problem.ask(sample, importance, room / len(waiting), census) for problem in waiting
+        ]
         found = chunks.reduce(
-            partial(answer, questions, (control.seed, passes)), _add_each, control.team
+            partial(answer, questions, spread, (control.seed, passes)), _add_each, control.team
         )
         passes += 1
         for problem, findings in zip(waiting, found or [], strict=True):
-            problem.learn(findings)
+            problem.learn(findings, spread)
         tell(passes, max(problem.bounds.gap for problem in problems))
         waiting = [] if control.exhausted(passes) else [each for each in waiting if not each.over]
     return [problem.solution(passes) for problem in problems]
@@ -85,8 +89,15 @@ def most_rows(row_length: float) -> float:
     return MEMORY_SHARE * memory_limit() / (10 * row_length + 40)
 
 
-def _draw(rates: Floats, seed: int, chunk: Chunk) -> list[Rows]:
-    return [Rows.drawn(chunk, rates[chunk.y] * (np.asarray(chunk.weights) > 0), [seed])[0]]
+def _draw(rates: Floats, seed: int, chunk: Chunk) -> tuple[list[Rows], Spread]:
+    costs = np.asarray(chunk.weights)
+    return [Rows.drawn(chunk, rates[chunk.y] * (costs > 0), [seed])[0]], Spread.of(chunk.X, costs)
+
+
+def _merge_draws(
+    a: tuple[list[Rows], Spread], b: tuple[list[Rows], Spread]
+) -> tuple[list[Rows], Spread]:
+    return a[0] + b[0], a[1].merged(b[1])
 
 
 def _add_each(first: list[Findings], second: list[Findings]) -> list[Findings]:
@@ -104,18 +115,20 @@ class _Problem:
             Control(1e-4, control.team, seed=control.seed),
         )
         self.centre = solve_rows(
-            sample.X[own], signs[own], costs, question.squared, intercept, rough
+            sample.X[own], problem_of(signs[own], costs, question.squared), intercept, rough
         )[0]
         self.best, self.bounds = self.centre, Certificate(math.inf, 0.0, 1.0)
         self._planes: list[Floats] = []  # earlier minima of the lower bound, the latest first
         self._others: list[Floats] = []
+        self._base: Reduced | None = None  # of the centre that steps are taken from
+        self._base_objective, self._damping = math.inf, 0.0
         self._rows, self._watch = max(float(len(own)), FEWEST_ROWS), Watch(PATIENCE)
 
     @property
     def over(self) -> bool:
         return self.bounds.gap <= self.control.tol or self._watch.stalled
 
-    def ask(self, sample: Rows, room: float, census: Census) -> Question:
+    def ask(self, sample: Rows, importance: Floats, room: float, census: Census) -> Question:
         """The reach is set so that the sample promises as many rows as are wanted."""
         signs, question = self.question.signs(sample.codes), self.question
         shortfalls = 1 - signs * (sample.X @ self.centre[:-1] + self.centre[-1])
@@ -124,7 +137,7 @@ class _Problem:
         for _ in range(12):
             middle = (low + high) / 2
             question = question._replace(reach=math.exp(middle) / sample.costs.mean())
-            few = stands_for @ question.chances(sample.costs, shortfalls) < self._rows
+            few = stands_for @ question.chances(importance, shortfalls) < self._rows
             low, high = (middle, high) if few else (low, middle)
         cells = room * census.row_length / census.n_features / 16  # their sums are dense
         del self._planes[int(np.clip(math.log2(cells + 1), 1, MOST_PLANES)) :]
@@ -132,7 +145,7 @@ class _Problem:
         self.question = question._replace(models=models, planes=1 + len(self._planes))
         return self.question
 
-    def learn(self, findings: Findings) -> None:
+    def learn(self, findings: Findings, spread: Spread) -> None:
         """Tighten both bounds, and choose where to look next."""
         models, before = self.question.models, self.bounds
         objectives = (models[:, :-1] ** 2).sum(axis=1) / 2 + findings.losses.sum(axis=0)
@@ -147,10 +160,16 @@ class _Problem:
             return
         if self.bounds.gap > before.gap / 2:
             self._rows *= GROWTH
-        # A centre that is far worse than the best model is no place to step from.
-        sound = objectives[0] - primal <= (primal - self.bounds.dual) / 4
-        self.centre = reduced.step() if sound else self.best
-        ends = [self.centre] * bool(sound) + ([] if lowest is None else [lowest])
+        if self._base is None or objectives[0] <= self._base_objective * (1 + 1e-12):
+            self._base, self._base_objective = reduced, objectives[0]
+            self._damping /= 3
+        else:  # the step has overshot
+            self._damping = max(6 * self._damping, LEAST_DAMPING)
+        if self._base_objective - primal > (primal - self.bounds.dual) / 2 > 0:
+            self.centre = self.best  # some other model has done far better
+        else:
+            self.centre = self._base.step(self._damping * spread.squares)
+        ends = [self.centre] + ([] if lowest is None else [lowest])
         self._planes[:0] = [] if lowest is None else [lowest]
         self._others = [
             self.best + share * (end - self.best) for end in ends for share in BACKTRACKS

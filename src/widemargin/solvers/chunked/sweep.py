@@ -35,6 +35,37 @@ class Rows(NamedTuple):
         return cls(stack(X), *map(np.concatenate, rest))
 
 
+class Spread(NamedTuple):
+    """Where the columns lie, and how far they vary."""
+
+    origin: Floats  # the mean of dense columns, and 0 for sparse ones
+    squares: Floats  # Σ cost · (x − origin)²
+    cost: float  # Σ cost
+
+    @classmethod
+    def of(cls, X: Matrix, costs: Floats) -> "Spread":
+        """Of some rows."""
+        total = float(costs.sum())
+        if sp.issparse(X):
+            return cls(np.zeros(X.shape[1]), costs @ (X * X), total)
+        origin = costs @ X / (total or 1.0)
+        return cls(origin, costs @ (X - origin) ** 2, total)
+
+    def merged(self, other: "Spread") -> "Spread":
+        """Of both sets of rows."""
+        total, way = self.cost + other.cost, other.origin - self.origin
+        share = other.cost / (total or 1.0)
+        squares = self.squares + other.squares + self.cost * share * way**2
+        return Spread(self.origin + share * way, squares, total)
+
+    def importance(self, X: Matrix, costs: Floats) -> Floats:
+        """An outlier, or a row with a rare feature, has no other row to stand for it."""
+        varying = self.squares > 0
+        scales = varying * self.cost / np.where(varying, self.squares, 1) / max(varying.sum(), 1)
+        X = X if sp.issparse(X) else X - self.origin
+        return np.asarray(costs * (0.5 + (X * X) @ scales))
+
+
 class Question(NamedTuple):
     """Of one binary problem."""
 
@@ -50,10 +81,10 @@ class Question(NamedTuple):
         others = 1.0 if self.negative < 0 else codes == self.negative
         return np.where(codes == self.positive, 1.0, -1.0 * others)
 
-    def chances(self, costs: Floats, shortfalls: Floats) -> Floats:
+    def chances(self, importance: Floats, shortfalls: Floats) -> Floats:
         """They fall with the distance from where the loss bends."""
         distances = np.maximum(-shortfalls, 0) if self.squared else np.abs(shortfalls)
-        return np.minimum(self.reach * costs / (distances + NEAR[self.squared]), 1.0)
+        return np.minimum(self.reach * importance / (distances + NEAR[self.squared]), 1.0)
 
     def pulls(self, costs: Floats, shortfalls: Floats) -> Floats:
         """The loss's slope, which is also the row's dual variable α."""
@@ -73,9 +104,12 @@ class Findings(NamedTuple):
         return Findings(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
-def answer(questions: Sequence[Question], seed: Sequence[int], chunk: Chunk) -> list[Findings]:
+def answer(
+    questions: Sequence[Question], spread: Spread, seed: Sequence[int], chunk: Chunk
+) -> list[Findings]:
     """For each question."""
-    return [_answer(question, (*seed, k), chunk) for k, question in enumerate(questions)]
+    importance = spread.importance(chunk.X, np.asarray(chunk.weights))
+    return [_answer(each, (*seed, k), chunk, importance) for k, each in enumerate(questions)]
 
 
 def stack(blocks: Sequence[Matrix]) -> Matrix:
@@ -85,18 +119,19 @@ def stack(blocks: Sequence[Matrix]) -> Matrix:
     return np.concatenate([block.toarray() if sp.issparse(block) else block for block in blocks])
 
 
-def _answer(question: Question, seed: Sequence[int], chunk: Chunk) -> Findings:
+def _answer(question: Question, seed: Sequence[int], chunk: Chunk, importance: Floats) -> Findings:
     assert chunk.weights is not None
     signs, models = question.signs(chunk.y), question.models
     if question.negative >= 0 and not signs.all():
         own = np.flatnonzero(signs)
+        importance = importance[own]
         chunk, signs = Chunk(chunk.X[own], chunk.y[own], chunk.weights[own], chunk.key), signs[own]
     costs, positive = np.asarray(chunk.weights), signs > 0
     shortfalls = np.asarray(models[:, :-1] @ chunk.X.T, order="C")  # [model, row]
     shortfalls += models[:, -1:]
     shortfalls *= -signs
     shortfalls += 1
-    rows, taken = Rows.drawn(chunk, question.chances(costs, shortfalls[0]), seed)
+    rows, taken = Rows.drawn(chunk, question.chances(importance, shortfalls[0]), seed)
     cells = positive.astype(np.intp)
     for plane in reversed(range(question.planes)):
         cells += cells + (shortfalls[plane] > 0)

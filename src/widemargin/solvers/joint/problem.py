@@ -119,7 +119,7 @@ def score_row(rows: Rows, i: int, model: Floats, out: Floats) -> None:
 
 
 @inline
-def add_row(rows: Rows, i: int, k: int, factor: float, model: Floats) -> None:
+def _add_row(rows: Rows, i: int, k: int, factor: float, model: Floats) -> None:
     """w_k += factor · x_i."""
     start, stop = span(rows, i)
     for m in range(stop - start):
@@ -137,7 +137,7 @@ def _add_pull(rows: Rows, ids: Indices, beta: Floats, out: Floats) -> None:
     for i in range(len(ids)):
         for k in range(beta.shape[1]):
             if beta[i, k] != 0:
-                add_row(rows, ids[i], k, beta[i, k], out)
+                _add_row(rows, ids[i], k, beta[i, k], out)
                 out[rows.n_features, k] += beta[i, k]
 
 

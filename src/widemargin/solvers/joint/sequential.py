@@ -7,15 +7,14 @@ coordinate descent.
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.compute.jit import compiled, inline
-from widemargin.compute.lanes import at
-from widemargin.compute.rows import Rows, column, fetch, mean_length, span, squared_norms
+from widemargin.compute.jit import compiled
+from widemargin.compute.rows import Rows, axpy, dot, fetch, mean_length, squared_norms
 from widemargin.solvers.control import Control
-from widemargin.solvers.joint.problem import JointEvidence, JointProblem, add_row, project_row
+from widemargin.solvers.joint.problem import JointEvidence, JointProblem, project_row
 from widemargin.solvers.linear.goal import Watch
 
 PENALTY_SHARE = 0.01  # ρ over the mean ‖x‖²
-SHRINK = 0.3  # a class rests for a row once it is this many largest violations from moving
+SHRINK = 0.1  # a class rests for a row once it is this many largest violations from moving
 CHECK_EPOCHS = 8  # the work, in epochs over everything, between looks at the true gap
 
 
@@ -26,7 +25,8 @@ class Sequential:
         """It stalls after this many `epochs`."""
         n, size = len(problem.ids), problem.n_classes
         self.rows, self.problem, self.control, self._epochs = rows, problem, control, epochs
-        self.model, self.beta = np.zeros((rows.n_features + 1, size)), np.zeros((n, size))
+        # A class's weights lie together, because few classes are awake for any row.
+        self.model, self.beta = np.zeros((size, rows.n_features + 1)), np.zeros((n, size))
         norms = squared_norms(rows)[problem.ids]
         self._penalty = PENALTY_SHARE * (float(norms.mean()) or 1.0) * problem.intercept
         self._curvatures = norms + self._penalty + 1e-9 * (norms.mean() or 1.0)
@@ -67,7 +67,7 @@ class Sequential:
         gaps, worsts, visits = zip(
             *self.control.team.subteam(1).split(visit, len(order), work), strict=True
         )
-        self.model[-1] += self._penalty * self._imbalance
+        self.model[:, -1] += self._penalty * self._imbalance
         self._threshold, self._visits = SHRINK * max(worsts), self._visits + sum(visits)
         self._active = order[self._awake[order].any(axis=1)]
         self.steps += 1
@@ -83,7 +83,7 @@ class Sequential:
     def evidence(self) -> JointEvidence:
         """The certificate as things stand."""
         return JointEvidence.gather(
-            self.rows, self.problem, self.model, self.beta, self.control.team
+            self.rows, self.problem, self.model.T.copy(), self.beta, self.control.team
         )
 
 
@@ -116,11 +116,11 @@ def _visit(
             if awake[i, k] and k != places[0]:
                 places[count] = k
                 count += 1
-        _score_some(rows, problem.ids[i], model, places[:count], gradient)
         top, least = -np.inf, np.inf
         for m in range(count):
             k = places[m]
-            gradient[m] += penalty * imbalance[k] + (m > 0)
+            score = dot(rows, problem.ids[i], model[k]) + model[k, rows.n_features]
+            gradient[m] = score + penalty * imbalance[k] + (m > 0)
             room_left = problem.cost[i] * (m == 0) - beta[i, k]
             top = max(top, gradient[m])
             least = min(least, gradient[m]) if room_left > 0 else least
@@ -134,7 +134,7 @@ def _visit(
             k = places[m]
             step = wanted[m] - beta[i, k]
             if step != 0:
-                add_row(rows, problem.ids[i], k, step, model)
+                axpy(rows, problem.ids[i], step, model[k])
                 imbalance[k] += step
                 beta[i, k] = wanted[m]
             awake[i, k] = (m > 0 and wanted[m] < 0) or gradient[m] >= least - threshold
@@ -142,15 +142,3 @@ def _visit(
         if stirring < 2:  # one class alone has nothing to trade with
             awake[i, :] = False
     return gap, worst, visits
-
-
-@inline
-def _score_some(rows: Rows, i: int, model: Floats, classes: Indices, out: Floats) -> None:
-    """out[m] = f_classes[m](x_i)."""
-    width = model.shape[1]
-    start, stop = span(rows, i)
-    for m in range(len(classes)):
-        k, score = classes[m], model[rows.n_features, classes[m]]
-        for j in range(stop - start):
-            score += at(rows.values, start + j) * at(model, column(rows, start, j) * width + k)
-        out[m] = score
