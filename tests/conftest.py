@@ -1,4 +1,5 @@
 import io
+import re
 import shlex
 import shutil
 from typing import NamedTuple
@@ -58,7 +59,8 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run(command):
-        return Outcome(main(shlex.split(command)), *capsys.readouterr())
+        status, (out, err) = main(shlex.split(command)), capsys.readouterr()
+        return Outcome(status, out, re.sub("Note: Compiling.*\n", "", err))
 
     return run
 

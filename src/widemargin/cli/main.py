@@ -1,5 +1,6 @@
 """The `widemargin` command. Each command imports what it needs, so that `--help` is quick."""
 
+import logging
 import os
 import sys
 import warnings
@@ -26,6 +27,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     serving.serve,
     serving.experiment,
     training.export,
+    training.warmup,
     training.demo,
 )
 for place, command in enumerate(COMMANDS):
@@ -36,6 +38,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A user's error is one message and a non-zero exit."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _complain("Warning", message)
+        logger, teller = logging.getLogger("widemargin"), logging.StreamHandler()
+        teller.setFormatter(logging.Formatter("Note: %(message)s"))
+        logger.setLevel(logging.INFO)
+        logger.addHandler(teller)
         try:
             app(arguments)
             sys.stdout.flush()
@@ -44,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (ValueError, OSError, MemoryError, MissingExtraError) as error:
             _complain("Error", _cause(error))
             return 1
+        finally:
+            logger.removeHandler(teller)
     return 0
 
 

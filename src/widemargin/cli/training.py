@@ -156,6 +156,13 @@ def export(
     display.show_facts({"Saved": str(output)})
 
 
+def warmup() -> None:
+    """Compile the common solvers now, as when building a container image."""
+    from widemargin.workflow.warmup import warm_up
+
+    warm_up()
+
+
 def demo(*, report: ReportFile = None) -> None:
     """Train on scikit-learn's handwritten digits, save the model, and read ten new ones."""
     from widemargin.workflow.demo import write_digits

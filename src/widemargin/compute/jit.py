@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +23,24 @@ _OPTIONS: dict[str, Any] = {
     # Without reference counts, threads that share an array do not fight over its counter.
     "_nrt": False,
 }
+
+
+class _Announcer(event.Listener):
+    """Logs the first compilation, which would otherwise look like a slow fit."""
+
+    told = False
+
+    def on_start(self, happening: Any) -> None:
+        ours = happening.data["dispatcher"].py_func.__module__.startswith("widemargin.")
+        if ours and not self.told:
+            self.told = True
+            logging.getLogger("widemargin").info("Compiling. The result is kept for later runs.")
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def compiled(function: Function) -> Function:

@@ -47,7 +47,7 @@ class Layout:
         gained = (sample == median).sum(axis=0) - (sample == 0).sum(axis=0)
         left = stored - gained[gained > 0].sum()
         sparse = _sparse_pays(left / size, n_features)
-        sparser = sparse and left < 0.75 * stored
+        sparser = sparse and left < (0.4 if sp.issparse(X) else 0.75) * stored
         if thrifty and not sparser and (np.abs(median) <= ordered[-1] - ordered[0]).all():
             return cls(centre, _sparse_pays(stored / size, n_features))
         centre[filled] = np.where(gained >= 0, median, 0) if sparse else median

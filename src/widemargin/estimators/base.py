@@ -26,7 +26,8 @@ from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import Inheritance, Workspace
 
 PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
-FEW_VALUES = 2**14
+FEW_VALUES = 2**22
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -43,14 +44,8 @@ class Estimator(BaseEstimator):
 
     def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
         state = vars(self)
-        if (  # scikit-learn's check would cost many times the work on a few plain rows
-            type(X) is np.ndarray
-            and X.dtype == np.float64
-            and X.shape[1:] == (state.get("n_features_in_"),)
-            and 0 < X.size < FEW_VALUES
-            and not (reset or "feature_names_in_" in state)
-            and all_finite(X)
-        ):
+        known = not (reset or "feature_names_in_" in state)
+        if known and _is_plain(X) and X.shape[1] == state.get("n_features_in_"):
             return X
         return validate_data(self, X, reset=reset, **_ARRAYS)
 
@@ -119,6 +114,14 @@ class SupportVectorMachine(Estimator):
         return X, y, check_weights(sample_weight, count_rows(X))
 
     def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
+        if (
+            _is_plain(X)
+            and type(y) is np.ndarray
+            and y.dtype.kind in "iub"
+            and y.shape == X.shape[:1]
+        ):
+            self.n_features_in_ = X.shape[1]
+            return X, y
         X, y = validate_data(self, X, y, **_ARRAYS)
         return X, y
 
@@ -194,6 +197,12 @@ class SupportVectorMachine(Estimator):
             f"{cause}. {type(self).__name__} has not converged: its relative duality gap is "
             f"{self.dual_gap_:.2g}. Feature scaling or a smaller C usually helps."
         )
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether scikit-learn's check, which costs more than a small job, would pass it as it is."""
+    shaped = type(X) is np.ndarray and X.ndim == 2 and 0 < X.size < FEW_VALUES
+    return shaped and X.dtype in _FLOATS and all_finite(X)
 
 
 def all_finite(values: Floats) -> bool:
