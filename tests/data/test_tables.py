@@ -26,6 +26,7 @@ def with_title():
         TABLE.to_excel(book, index=False, startrow=2, startcol=1)
         book.sheets["Sheet1"]["B1"] = "Customers who left"
         book.book.create_sheet("Empty")
+        pd.DataFrame({"Read me": ["Exported", "today"]}).to_excel(book, sheet_name="Notes")
     return "titled.xlsx"
 
 
@@ -48,6 +49,12 @@ FORMS = {
         TABLE.to_json("t.jsonl", orient="records", lines=True, date_format="iso") or "t.jsonl"
     ),
     "upper case": shouted,
+    "commas in text cells": lambda: (
+        TABLE.assign(Spend=TABLE.Spend.astype(str).str.replace(".", ",")).to_excel(
+            "c.xlsx", index=False
+        )
+        or "c.xlsx"
+    ),
 }
 
 

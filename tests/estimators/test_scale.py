@@ -45,17 +45,24 @@ def assert_optimal(model, X, y, weights=None):
 
 
 @given(
-    st.integers(0, 99), st.sampled_from(["hinge", "squared_hinge"]), st.sampled_from(["ovr", "ovo"]),
-    st.sampled_from([0.01, 1, 100]), st.booleans(), st.booleans(),
-)  # fmt: skip
+    st.integers(0, 99),
+    st.sampled_from(["hinge", "squared_hinge"]),
+    st.sampled_from(["ovr", "ovo"]),
+    st.sampled_from([0.01, 1, 100]),
+    st.booleans(),
+    st.booleans(),
+)
 def test_any_chunks_give_the_optimum(seed, loss, multi_class, C, sparse, intercept):
     X, y = blobs(6000, 6, 2 + seed % 3, distance=1 + seed % 4, seed=seed)
     X, y, weights = X[y.argsort()] * [1, 1, 1, 1, 1e3, 1e-2], np.sort(y), np.arange(6000) % 3
     X = sp.csr_array(X * (X > 0)) if sparse else X
     cuts = [0, 0, 10, 2000, 2000, 4500, 6000]  # sorted by label, with empty chunks
-    rows = da.concatenate([
-        da.from_delayed(delayed(X[a:b], traverse=False), (b - a, 6), float, meta=X[:0]) for a, b in itertools.pairwise(cuts)
-    ])  # fmt: skip
+    rows = da.concatenate(
+        [
+            da.from_delayed(delayed(X[a:b], traverse=False), (b - a, 6), float, meta=X[:0])
+            for a, b in itertools.pairwise(cuts)
+        ]
+    )
     model = LinearSVC(
         C=C, loss=loss, multi_class=multi_class, fit_intercept=intercept, class_weight="balanced"
     )
@@ -97,7 +104,8 @@ def test_frames_on_a_cluster_and_lazy_answers(client):
     others = SVC(probability=True), SVR(), OneClassSVM()
     for other, name in zip(others, ("predict_proba", "predict", "decision_function"), strict=True):
         method = getattr(other.fit(X[:200], codes[:200]), name)
-        assert isinstance(answers := method(da.from_array(X, (7000, 2))), da.Array)
+        answers = method(da.from_array(X, (7000, 2)))
+        assert isinstance(answers, da.Array)
         assert_allclose(answers.compute(), method(X))
     with pytest.raises(ValueError, match="penalty='l1' needs the rows in memory"):
         LinearSVC(penalty="l1").fit(rows, frame.label)

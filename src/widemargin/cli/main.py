@@ -36,6 +36,8 @@ for place, command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A user's error is one message and a non-zero exit."""
+    # Arrow's own allocator reserves a gigabyte of address space, which `ulimit -v` counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _complain("Warning", message)
         logger, teller = logging.getLogger("widemargin"), logging.StreamHandler()

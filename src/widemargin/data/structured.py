@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from widemargin.compute.memory import memory_limit
 from widemargin.data.delimited import read_delimited
 from widemargin.data.dialect import Dialect, Expected
-from widemargin.data.names import NameIndex, listing
+from widemargin.data.names import NameIndex, listing, name_key
 from widemargin.data.pictures import Pictures
 from widemargin.data.table import Table, as_column
 
@@ -45,7 +45,14 @@ def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator
                 f"It has no sheet {dialect.sheet!r} with data, only {listing(filled)}."
             )
         filled = [filled[place]]
-    if len(filled) > 1:
+    known = set(map(name_key, expected.names))
+    tops = {name: sheets[name].to_python(nrows=20) for name in filled}
+    named = [
+        name
+        for name in filled
+        if known & {name_key(str(cell)) for row in tops[name] for cell in row}
+    ]
+    if len(filled := named or filled) > 1:
         raise ValueError(f"It has the sheets {listing(filled)}. Name one with --sheet.")
     text, mark = io.StringIO(), dialect.decimal or "."
 

@@ -76,7 +76,11 @@ class Table:
         cells = self.columns[place]
         if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
             return np.full(len(cells), np.nan), np.asarray(cells.is_valid())
-        return parse_numbers(cells, self.decimal or ".")
+        values, wrong = parse_numbers(cells, self.decimal or ".")
+        if wrong.any():  # a column that was pasted in from elsewhere may have the other mark
+            others, still_wrong = parse_numbers(cells, "." if self.decimal == "," else ",")
+            return (values, wrong) if still_wrong.any() else (others, still_wrong)
+        return values, wrong
 
     def numbers(self, places: Sequence[int]) -> Floats:
         """These columns, with NaN for a missing value."""

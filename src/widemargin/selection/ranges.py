@@ -46,7 +46,8 @@ def default_grid(svm: Any, X: Matrix, y: Any) -> dict[str, list[float]]:
 
 def _variances(X: Matrix) -> Floats:
     if not sp.issparse(X):
-        return np.asarray(np.var(np.asarray(X), axis=0, dtype=np.float64))
+        sample = np.asarray(X)[:: 1 + np.size(X) // 2**22]
+        return np.asarray(np.var(sample, axis=0, dtype=np.float64))
     return np.asarray(mean_variance_axis(sp.csr_array(X, dtype=np.float64), axis=0)[1])
 
 
