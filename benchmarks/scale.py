@@ -85,11 +85,9 @@ def spark(_: Path) -> Iterator[str]:
             return f"| {title} | {seconds:.3g} | {primal_objective('LinearSVC', {'loss': 'hinge'}, model, table.to_numpy(), y):,.0f} |"
 
         with widemargin.cluster("local"):
-            frame = dd.read_parquet(work)
-            X = frame.drop(columns="label").to_dask_array(lengths=True).persist()
-            seconds, model = timed(
-                LinearSVC(loss="hinge").fit, X, frame.label.to_dask_array(lengths=True).persist()
-            )
+            frame = dd.read_parquet(work).persist()
+            X = frame.drop(columns="label").persist()
+            seconds, model = timed(LinearSVC(loss="hinge").fit, X, frame.label)
             yield row(
                 f"widemargin on Dask, {model.n_iter_} passes",
                 seconds,

@@ -111,6 +111,17 @@ def test_frames_on_a_cluster_and_lazy_answers(client):
         LinearSVC(penalty="l1").fit(rows, frame.label)
 
 
+def test_a_frame_and_its_labels_straight_from_parquet(client, tmp_path):
+    X, y = blobs(4000, 20, 2)
+    table = pd.DataFrame(X).add_prefix("x").assign(label=y)
+    dd.from_pandas(table, npartitions=10).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), ["x0", "x1"]
+    for labels in (frame.label, y):
+        model = LinearSVC().fit(frame[names], labels)
+        assert_optimal(model, table[names], y)
+    assert_array_equal(model.predict(frame[names]).compute(), model.predict(table[names]))
+
+
 def dying(marks, block):
     """Kills its own worker, in the middle of the third pass."""
     (marks / os.urandom(8).hex()).touch()

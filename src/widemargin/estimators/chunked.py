@@ -120,7 +120,10 @@ def _blocks(values: Any, X: Any) -> list[Any]:
     """Delayed, and cut into the same rows as X where that can be arranged."""
     sizes = getattr(X, "chunks", [[np.nan]])[0]
     if not is_dask(values):
-        sizes = X.map_partitions(len).compute() if hasattr(X, "map_partitions") else sizes
+        if not hasattr(X, "chunks"):
+            from dask import compute, delayed
+
+            sizes = compute(*map(delayed(len), _blocks(X, X)))
         if np.isnan(sum(sizes)) or sum(sizes) != len(values):
             raise ValueError(
                 "y and sample_weight need X's rows, and to be Dask's if its sizes are unknown."
@@ -129,7 +132,9 @@ def _blocks(values: Any, X: Any) -> list[Any]:
     if hasattr(values, "chunks"):
         rows = {0: sizes} if values.shape[0] == sum(sizes) else {}
         values = values.rechunk(rows | dict.fromkeys(range(1, values.ndim), -1))
-    return list(np.ravel(np.asarray(values.to_delayed(), dtype=object)))
+        return list(values.to_delayed().ravel())
+    # Optimised apart, a frame and its labels would have their partitions merged differently.
+    return list(values.to_delayed(optimize_graph=False))
 
 
 def _checked(chunk: Chunk) -> Chunk:

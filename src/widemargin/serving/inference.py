@@ -82,7 +82,7 @@ def response(name: str, message: Mapping[str, Any], reply: Reply) -> dict[str, A
     return {
         "model_name": name,
         "model_version": reply.model.version,
-        **({"id": message["id"]} if message.get("id") else {}),
+        "id": message.get("id") or reply.ids[0],
         "parameters": {"arm": reply.arm},
         "outputs": [outputs[each] for each in wanted if each in outputs],
     }
