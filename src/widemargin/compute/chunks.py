@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 FAN_IN = 8  # results that one of Dask's tasks combines
 CHUNK_VALUES = 2**21  # of an array that is cut into chunks
-CHUNK_ROWS = 2**16
+CHUNK_ROWS = 2**15
 
 
 class Chunk(NamedTuple):

@@ -138,7 +138,7 @@ def _blocks(values: Any, X: Any) -> list[Any]:
 
 
 def _checked(chunk: Chunk) -> Chunk:
-    X = check_array(chunk.X, accept_sparse="csr", dtype=np.float64, input_name="X")
+    X = check_array(chunk.X, accept_sparse="csr", dtype=np.float64, order="C", input_name="X")
     given = chunk.weights
     weights = (
         np.zeros(X.shape[0])

@@ -47,7 +47,8 @@ class LassoSolver:
 
     def __init__(self, X: Matrix, *, intercept: bool) -> None:
         self._X, self._intercept = X, intercept
-        self._layout = Layout.choose(X, shift=intercept, thrifty=True)
+        # Columns that are mostly 1 nearly repeat the intercept, which slows coordinate descent.
+        self._layout = Layout.choose(X, shift=intercept)
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
         """Converge on the duality gap. The problem's rows are in ascending order, or a subset."""

@@ -100,8 +100,9 @@ class LinearSolver:
     def _epochs_to_try(self, problem: DualProblem) -> float:
         """A share of what Newton's method would cost: they finish, or give it a good start."""
         n = len(problem.ids)
-        steps = NEWTON_STEPS / (4 if problem.ridge else 1)  # a squared loss needs no rounds
-        epochs = steps * self._factor_work(n) / (3 * n * (mean_length(self._rows) + ROW_WORK))
+        epochs = (
+            NEWTON_STEPS * self._factor_work(n) / (3 * n * (mean_length(self._rows) + ROW_WORK))
+        )
         if min(n, self._rows.n_features) > LARGEST_FACTOR:
             return math.inf
         if epochs < FEWEST_EPOCHS or self._step_work(n) < EXACT_WORK:
