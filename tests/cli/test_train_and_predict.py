@@ -91,6 +91,17 @@ def test_the_demo_reads_digits(run):
     assert sum(map(str.__eq__, digits, "0123456789")) >= 9
 
 
+def test_after_a_warmup_training_compiles_nothing(run, pets):
+    assert run("warmup") == (0, "", "")
+    command = [sys.executable, "-m", "widemargin", *TRAIN.split()]
+    assert (
+        subprocess.run(command, capture_output=True, text=True, check=True).stderr.count(
+            "Compiling"
+        )
+        == 0
+    )
+
+
 def test_rows_can_be_piped_in(run, pets):
     run(TRAIN)
     command = [sys.executable, "-m", "widemargin", "predict", "model", "-"]

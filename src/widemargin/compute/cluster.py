@@ -21,7 +21,11 @@ def cluster(scheduler: Any = "local") -> Iterator[Any]:
     distributed = require("distributed", "dask")
     with ExitStack() as stack:
         if isinstance(scheduler, str) and scheduler == "local":
-            options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+            options: dict[str, Any] = {
+                "host": "127.0.0.1",
+                "dashboard_address": None,
+                "threads_per_worker": 1,
+            }
             options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
             scheduler = stack.enter_context(
                 distributed.LocalCluster(n_workers=usable_cores(), **options)

@@ -20,7 +20,7 @@ from widemargin.data.files import naming, read_chunks
 from widemargin.data.labels import match_labels
 from widemargin.data.sampling import Sampler, unpacked_size
 from widemargin.workflow.predict import Predictor
-from widemargin.workflow.recipe import Recipe
+from widemargin.workflow.recipe import Balance, Recipe
 from widemargin.workflow.training import Training, train_on
 
 COPIES = 6  # of its values, which training in memory makes of a file
@@ -64,11 +64,11 @@ def for_passes(recipe: Recipe) -> Recipe:
             "Rows that are read in passes take no --solver, --probability or --min-precision, "
             "and no --balance but weights."
         )
-    balance = "weights" if recipe.metric == "balanced_accuracy" else "none"
+    balance: Balance = "weights" if recipe.metric == "balanced_accuracy" else "none"
     kernel = recipe.kernel or ("rbf" if recipe.approximate else "linear")
     return replace(
         recipe, kernel=kernel, balance=balance if recipe.balance == "auto" else recipe.balance
-    )  # type: ignore[arg-type]
+    )
 
 
 def train_in_passes(

@@ -218,7 +218,7 @@ class _Trainer:
         for _ in range(2):  # the first may have to compile
             started = time.monotonic()
             clone(svm).fit(sample.X, sample.y)
-        return (time.monotonic() - started) * float(rows / len(sample.y)) ** 1.8
+        return (time.monotonic() - started) * math.pow(rows / len(sample.y), 1.8)
 
     def _fit(self, svm: Any, part: _Part, share: float) -> Any:
         """Within this share of the time that is left."""

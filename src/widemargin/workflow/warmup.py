@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import widemargin
+from widemargin.compute.arrays import Matrix
 from widemargin.data.handwriting import normalised
 from widemargin.data.pictures import Pictures
 
@@ -19,7 +20,8 @@ def warm_up() -> None:
         sp.random_array((300, 900), density=0.02, rng=random),
     )
     normalised(Pictures(np.eye(8)[None]))
-    for X, classes in itertools.product((tall, tall.astype(np.float32), wide.tocsr()), (2, 3)):
+    forms: list[Matrix] = [tall, tall.astype(np.float32), wide.tocsr()]
+    for X, classes in itertools.product(forms, (2, 3)):
         y = np.arange(X.shape[0]) % classes
         for model in (
             widemargin.SVC(C=1000, probability=True),

@@ -1,5 +1,6 @@
 """What a pass asks of each chunk: losses, the rows near the margin, and sums of the others."""
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -101,7 +102,7 @@ class Findings(NamedTuple):
 
     def __add__(self, other: "Findings") -> "Findings":  # type: ignore[override]
         """Of both sets of rows."""
-        return Findings(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+        return Findings(*map(operator.add, self, other))
 
 
 def answer(
