@@ -199,7 +199,7 @@ def _contour(ax: Axes, grid: Floats, values: Floats, levels: list[int], line: st
 def _draw_rows(
     ax: Axes, points: Floats, outcomes: Outcomes, holding: Flags, violating: Flags
 ) -> None:
-    size, count = float(np.clip(4000 / len(points), 7, 36)), len(outcomes.labels)
+    size, count = float(np.clip(1600 / len(points), 7, 36)), len(outcomes.labels)
     for place, colour in enumerate(colours(count)):
         name = plain(outcomes.labels[place]) if count <= MOST_NAMED else None
         ax.scatter(
