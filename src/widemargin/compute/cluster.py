@@ -8,6 +8,11 @@ from typing import Any
 from widemargin.compute.extras import require
 from widemargin.compute.threads import usable_cores
 
+# Dask has glibc hand memory back at once, so each chunk's arrays would be paged in anew.
+_KEEP_PAGES = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
 _CLIENT: ContextVar[Any] = ContextVar("client", default=None)
 
 
@@ -21,6 +26,7 @@ def cluster(scheduler: Any = "local") -> Iterator[Any]:
     distributed = require("distributed", "dask")
     with ExitStack() as stack:
         if isinstance(scheduler, str) and scheduler == "local":
+            stack.enter_context(require("dask", "dask").config.set(_KEEP_PAGES))
             options: dict[str, Any] = {
                 "host": "127.0.0.1",
                 "dashboard_address": None,
