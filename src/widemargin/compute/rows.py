@@ -126,6 +126,15 @@ def _sparse_dot(rows: SparseRows, i: int, w: Floats) -> float:
 
 
 @inline
+def vector_dot(a: Floats, b: Floats) -> float:
+    """a · b, for two vectors of one length."""
+    result = 0.0
+    for i in range(len(a)):
+        result += a[i] * b[i]
+    return result
+
+
+@inline
 def axpy(rows: Rows, i: int, factor: float, w: Floats) -> None:
     """w += factor · x_i."""
     start, stop = span(rows, i)

@@ -13,7 +13,8 @@ from scipy.optimize import isotonic_regression
 from scipy.special import log_expit, log_softmax, logit
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.compute.jit import compiled, inline
+from widemargin.compute.jit import compiled
+from widemargin.compute.rows import vector_dot
 
 USUAL_SLOPE, PRIOR_STRENGTH = 2.0, 0.02  # decide a line where the rows do not
 LEAST_SLOPE = 1e-3  # scores that say nothing still keep their order
@@ -128,24 +129,16 @@ def _couple(against: Floats, room: Floats, chances: Floats) -> None:
             total = level = change = 0.0
             for i in range(count):
                 total += p[i]
-                level += p[i] * (diagonal[i] * p[i] - _dot(links[i], p))
+                level += p[i] * (diagonal[i] * p[i] - vector_dot(links[i], p))
             level = max(level, 0.0) / total
             for i in range(count):
-                better = (level + _dot(links[i], p)) / diagonal[i]
+                better = (level + vector_dot(links[i], p)) / diagonal[i]
                 change, total = max(change, abs(better / p[i] - 1)), total + better - p[i]
                 p[i] = better
             for i in range(count):
                 p[i] /= total
             if change < 1e-6:
                 break
-
-
-@inline
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
 
 
 def fit_line(scores: Floats, own: Flags, weights: Floats) -> tuple[float, float]:

@@ -92,10 +92,11 @@ class KernelMachine(SupportVectorMachine):
 
         self.gamma_, room = self._resolve_gamma(X, weights), self._cache_bytes()
         if len(tasks) > 1 and (workers := cluster_threads()):
-            return self._solve_on_cluster(X, tasks, settings, workers)
-        each = room // min(settings.threads, len(tasks))
-        solver = settings.inherited.workspace.solver(lambda: self._solver(X, each, matrix))
-        solutions = solve_all(solver, tasks, settings)
+            solutions = self._solve_on_cluster(X, tasks, settings, workers)
+        else:
+            each = room // min(settings.threads, len(tasks))
+            solver = settings.inherited.workspace.solver(lambda: self._solver(X, each, matrix))
+            solutions = solve_all(solver, tasks, settings)
         self.fit_status_ = int(not all(solution.converged for solution in solutions))
         return solutions
 
@@ -111,9 +112,7 @@ class KernelMachine(SupportVectorMachine):
         parts = spread(
             partial(_solve_part, remote, limits), X, [tasks[k::count] for k in range(count)]
         )
-        solutions = [parts[k % count][k // count] for k in range(len(tasks))]
-        self.fit_status_ = int(not all(solution.converged for solution in solutions))
-        return solutions
+        return [parts[k % count][k // count] for k in range(len(tasks))]
 
     def _cache_bytes(self) -> int:
         if self.cache_size is None:

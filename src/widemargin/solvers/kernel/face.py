@@ -11,6 +11,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats
 from widemargin.compute.jit import compiled, inner
+from widemargin.compute.rows import vector_dot
 from widemargin.compute.threads import STEP_WORK, Team
 from widemargin.solvers.cholesky import damped_factor
 from widemargin.solvers.problem import DualProblem
@@ -75,7 +76,7 @@ def _descend(face: Face, most: int) -> int:
         longest, blocker = np.inf, -1
         for i in range(size):
             if direction[i] != 0:
-                change[i] = _dot(face.tile[i], direction)
+                change[i] = vector_dot(face.tile[i], direction)
                 slope += face.gradient[i] * direction[i]
                 curvature += change[i] * direction[i]
                 bound = face.upper[i] if direction[i] > 0 else face.lower[i]
@@ -115,7 +116,7 @@ def _newton_direction(face: Face) -> None:
     _project_out(first, direction)
     _project_out(second, direction)
     for i in range(size - 1, -1, -1):
-        later = _dot(face.factor[i, i + 1 :], direction[i + 1 :])
+        later = vector_dot(face.factor[i, i + 1 :], direction[i + 1 :])
         direction[i] = (direction[i] - later) / face.factor[i, i] if face.alive[i] else 0.0
     _centre(face, direction)
 
@@ -133,17 +134,9 @@ def _centre(face: Face, vector: Floats) -> None:
 
 
 @inner
-def _dot(a: Floats, b: Floats) -> float:
-    result = 0.0
-    for i in range(len(a)):
-        result += a[i] * b[i]
-    return result
-
-
-@inner
 def _project_out(axis: Floats, vector: Floats) -> None:
-    length = _dot(axis, axis)
-    share = _dot(axis, vector) / length if length > 0 else 0.0
+    length = vector_dot(axis, axis)
+    share = vector_dot(axis, vector) / length if length > 0 else 0.0
     for i in range(len(axis)):
         vector[i] -= share * axis[i]
 
