@@ -4,16 +4,28 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 
 from benchmarks.datasets import DENSE, TALL, Split, load
+from benchmarks.generated import Generated
+
+FORMS = {
+    "": lambda X: X,
+    "float32": lambda X: X.astype(np.float32),
+    "Fortran order": np.asfortranarray,
+    "DataFrame": lambda X: pd.DataFrame(X).add_prefix("x"),
+}
 
 
 @dataclass(frozen=True)
 class Case:
-    data: str
+    data: str | Generated
     estimator: str
     params: dict = field(default_factory=dict)
     rows: int | None = None
+    form: str = ""  # in which the rows are handed over
+    one_core: bool = False
 
     @property
     def linear(self) -> bool:
@@ -21,12 +33,19 @@ class Case:
 
     @property
     def label(self) -> str:
-        return f"{self.estimator}({', '.join(f'{k}={v}' for k, v in self.params.items())})"
+        call = f"{self.estimator}({', '.join(f'{k}={v}' for k, v in self.params.items())})"
+        return ", ".join(filter(None, [call, self.form, "one core" * self.one_core]))
+
+    def title(self, split: Split) -> str:
+        """The first two cells of a table row."""
+        rows, features = split.X.shape
+        return f"| {self.data} {rows:,} × {features:,} | {self.label}"
 
     def load(self, folder: Path) -> Split:
-        """A regressor estimates a dense set's first feature from the others."""
-        split = load(folder, self.data, self.rows)
-        if not self.estimator.endswith("SVR"):
+        """A regressor estimates a dense set's first feature from the others, or a sparse one's label."""
+        generated = isinstance(self.data, Generated)
+        split = Split(*self.data.draw()) if generated else load(folder, self.data, self.rows)
+        if not self.estimator.endswith("SVR") or sp.issparse(split.X):
             return split
         X, X_test = (np.ascontiguousarray(part[:, 1:]) for part in (split.X, split.X_test))
         return Split(X, split.X[:, 0].copy(), X_test, split.X_test[:, 0].copy())

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_svmlight_file
+import scipy.sparse as sp
+from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
@@ -25,6 +26,8 @@ TALL = (
 DENSE = (*TALL, "usps", "mnist")
 TEXT = ("20news", "imdb")
 SPARSE = ("a9a", "w8a", *TEXT)
+BUNDLED = ("iris", "wine", "breast_cancer", "digits")  # with scikit-learn
+SMALL_FILES = ("heart_scale", "svmguide1")
 
 HELD_OUT_SHARE = 0.1
 HELD_OUT_LIMIT = 5000  # enough to compare accuracies; more only slows the peers' prediction
@@ -52,7 +55,7 @@ def load(folder: Path, name: str, rows: int | None = None, scaled: bool = True) 
         X, X_test = X.astype(np.float64), X_test.astype(np.float64)
     if scaled and name == "mnist":
         X, X_test = X / 255, X_test / 255
-    elif scaled and name in DENSE and name != "usps":  # usps comes as scaled pixels
+    elif scaled and not sp.issparse(X) and name != "usps":  # usps comes as scaled pixels
         scaler = StandardScaler().fit(X)
         X, X_test = scaler.transform(X), scaler.transform(X_test)
     return Split(X, y, X_test, y_test)
@@ -67,6 +70,11 @@ def _read(folder: Path, name: str, scaled: bool) -> tuple:
         vectoriser = TfidfVectorizer() if scaled else CountVectorizer(dtype=np.float64)
         X = vectoriser.fit_transform(table["text"]).sorted_indices()
         return X, pd.factorize(table["label"], sort=True)[0], None, None
-    X, y = load_svmlight_file(folder / f"{name}.svm.gz")
+    if name in BUNDLED:
+        return *getattr(datasets, f"load_{name}")(return_X_y=True), None, None
+    if name in SMALL_FILES:
+        X, y = datasets.load_svmlight_file(folder / "files" / name)
+        return X.toarray(), (y > 0).astype(int), None, None
+    X, y = datasets.load_svmlight_file(folder / f"{name}.svm.gz")
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     return X, (y > 0).astype(int), None, None

@@ -1,21 +1,26 @@
 """Time one contender in a process of its own, which can be stopped and has its own peak memory."""
 
+import math
 import multiprocessing
 import os
 import re
 import statistics
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
+import psutil
 from sklearn.metrics import r2_score
+from threadpoolctl import threadpool_limits
 
 from benchmarks.cases import Case
 from benchmarks.contenders import Contender
-from benchmarks.datasets import Split
+from benchmarks.datasets import DENSE, SPARSE, Split
 from benchmarks.objectives import dual_objective, primal_objective
 
 ONE_RUN_ABOVE = 20.0  # seconds
@@ -25,30 +30,51 @@ ONE_RUN_ABOVE = 20.0  # seconds
 class Result:
     name: str
     seconds: float
+    first: float  # the first run's
     megabytes: float  # at the peak, beyond the data
     quality: float  # held-out accuracy, R², or the share of inliers
     objective: float
     note: str = ""
 
 
+@contextmanager
+def apart(case: Case, steps: Callable[[], Iterator]) -> Iterator[Connection]:
+    """Run a generator in a child process, and receive what it yields."""
+
+    def child(sender: Connection) -> None:
+        warnings.simplefilter("ignore")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # LIBLINEAR prints its warnings
+        if case.one_core:
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            os.environ["OMP_NUM_THREADS"] = "1"
+            threadpool_limits(1)
+        for message in steps():
+            sender.send(message)
+
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=child, args=(sender,))
+    process.start()
+    sender.close()
+    try:
+        yield receiver
+    finally:
+        for worker in psutil.Process(process.pid).children(recursive=True):
+            worker.kill()
+        process.kill()
+        process.join()
+
+
 def measure(
     contender: Contender, case: Case, split: Split, limit: float, *, once: bool = False, **options
 ) -> Result | None:
     """The median of three runs, or of up to 15 short ones. None if the first exceeds `limit`."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_run, args=(sender, contender, case, split, once, options))
-    child.start()
-    sender.close()
-    try:
+    with apart(case, lambda: _fits(contender, case, split, once, options)) as receiver:
         receiver.recv()  # warmed up
         if not receiver.poll(limit):
             return None
         receiver.recv()  # the first run is over
         return receiver.recv()
-    finally:
-        child.kill()
-        child.join()
 
 
 def timed(function: Callable, *arguments, runs: int = 3) -> tuple[float, object]:
@@ -60,14 +86,14 @@ def timed(function: Callable, *arguments, runs: int = 3) -> tuple[float, object]
     return statistics.median(times), result
 
 
-def _run(sender, contender: Contender, case: Case, split: Split, once: bool, options: dict) -> None:
-    warnings.simplefilter("ignore")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # LIBLINEAR prints its warnings
-    X, y = split.X.astype(contender.dtype), split.y
-    contender.fit(X[:300], y[:300], **options)
+def _fits(contender: Contender, case: Case, split: Split, once: bool, options: dict) -> Iterator:
+    X, y = contender.given(case, split.X), split.y
+    few = np.flatnonzero(np.isin(y, np.unique(y)[:3]) if y.dtype.kind == "i" else y == y)[:300]
+    with suppress(ValueError):  # too few for nu
+        contender.fit(contender.given(case, split.X[few]), y[few], **options)
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, times, model = _megabytes("VmRSS"), [], None
-    sender.send(None)
+    yield None
     while len(times) < 3 or (sum(times) < 0.5 and len(times) < 15):
         del model
         start = time.perf_counter()
@@ -75,13 +101,15 @@ def _run(sender, contender: Contender, case: Case, split: Split, once: bool, opt
         times.append(time.perf_counter() - start)
         if len(times) == 1:
             peak = _megabytes("VmHWM") - before
-            sender.send(None)
+            yield None
         if once or times[0] > ONE_RUN_ABOVE:
             break
-    objective = primal_objective if case.linear else dual_objective
-    value = float(objective(case.estimator, case.params, model, split.X, y))
-    quality = _quality(case, model.predict(split.X_test.astype(contender.dtype)), split.y_test)
-    sender.send(Result(contender.name, statistics.median(times), peak, quality, value))
+    value = math.nan
+    if case.linear or case.data in DENSE + SPARSE:
+        objective = primal_objective if case.linear else dual_objective
+        value = float(objective(case.estimator, case.params, model, split.X, y))
+    quality = _quality(case, model.predict(contender.given(case, split.X_test)), split.y_test)
+    yield Result(contender.name, statistics.median(times), times[0], peak, quality, value)
 
 
 def _quality(case: Case, predictions: np.ndarray, truth: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """Time our fits beside the fastest peer's: python -m benchmarks.speed --data FOLDER [SUITE ...]"""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,12 +22,12 @@ HEADER = (
 )
 
 
-def compare(case: Case, folder: Path) -> tuple[str, float]:
-    """A table row, and the ratio in it."""
-    split = case.load(folder)
-    ours(case).fit(split.X, split.y)  # compiles, if need be
+def race(case: Case, split: Split, patience: Callable[[float], float]) -> tuple[Result, Result]:
+    """Ours, and the fastest peer of equal quality. If all were stopped, that one has no name."""
     mine = measure(ours(case), case, split, 600)
-    limit, results = max(PATIENCE * mine.seconds, LEAST_PATIENCE), []
+    if mine.first > 3 * mine.seconds + 1:  # it compiled, which its peak memory would show
+        mine = measure(ours(case), case, split, 600)
+    limit, results = patience(mine.seconds), []
 
     def rank(result: Result) -> tuple[bool, float]:
         return result.quality < mine.quality - SAME_QUALITY, result.seconds
@@ -37,14 +37,20 @@ def compare(case: Case, folder: Path) -> tuple[str, float]:
         cutoff = min(limit, 1.2 * min(equals, default=limit) + 0.05)
         if result := _at_best(peer, case, split, cutoff, mine.objective):
             results.append(result)
-    rows, features = split.X.shape
-    start = f"| {case.data} {rows:,} × {features:,} | {case.label} | {mine.seconds:.3g}"
-    if not results:
-        ratio = limit / mine.seconds
+    return mine, min(results, key=rank, default=replace(mine, name="", seconds=limit))
+
+
+def compare(case: Case, folder: Path) -> tuple[str, float]:
+    """A table row, and the ratio in it."""
+    split = case.load(folder)
+    mine, best = race(case, split, lambda seconds: max(PATIENCE * seconds, LEAST_PATIENCE))
+    start, ratio = f"{case.title(split)} | {mine.seconds:.3g}", best.seconds / mine.seconds
+    if not best.name:
         ours_alone = f"{mine.quality:.4f} | {mine.objective:.7g} | {mine.megabytes:.0f}"
-        return f"{start} | > {limit:.3g} | **> {ratio:.0f}** | all stopped | {ours_alone} |", ratio
-    best = min(results, key=rank)
-    ratio = best.seconds / mine.seconds
+        return (
+            f"{start} | > {best.seconds:.3g} | **> {ratio:.0f}** | all stopped | {ours_alone} |",
+            ratio,
+        )
     return (
         f"{start} | {best.seconds:.3g} | **{ratio:.1f}** | {best.name}{best.note} "
         f"| {mine.quality:.4f} / {best.quality:.4f} | {mine.objective:.7g} / {best.objective:.7g} "

@@ -3,15 +3,15 @@
 import contextlib
 import functools
 import hashlib
-import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.extending import overload
+from numba.extending import overload, register_jitable
+
+from widemargin.compute.startup import Drafter, enable_caching
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,24 +23,7 @@ _OPTIONS: dict[str, Any] = {
     # Without reference counts, threads that share an array do not fight over its counter.
     "_nrt": False,
 }
-
-
-class _Announcer(event.Listener):
-    """Logs the first compilation, which would otherwise look like a slow fit."""
-
-    told = False
-
-    def on_start(self, happening: Any) -> None:
-        ours = happening.data["dispatcher"].py_func.__module__.startswith("widemargin.")
-        if ours and not self.told:
-            self.told = True
-            logging.getLogger("widemargin").info("Compiling. The result is kept for later runs.")
-
-    def on_end(self, happening: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
+_INNER_OPTIONS = {**_OPTIONS, "pipeline_class": Drafter}
 
 
 def compiled(function: Function) -> Function:
@@ -53,20 +36,18 @@ def compiled(function: Function) -> Function:
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles
-        dispatcher.enable_caching()
+        enable_caching(dispatcher)
     return cast(Function, dispatcher)
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that compiled code calls. Python would run its source."""
+    return cast(Function, register_jitable(**_INNER_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, for a few lines that belong inside their caller's loop."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    )
+    return cast(Function, register_jitable(forceinline=True, **_INNER_OPTIONS)(function))
 
 
 def implements(
@@ -79,7 +60,7 @@ def implements(
         def choose(first: Any, *rest: Any) -> Function | None:
             return body if getattr(first, "instance_class", None) is kind else None
 
-        overload(interface, jit_options={**_OPTIONS, "forceinline": inlined})(choose)
+        overload(interface, jit_options={**_INNER_OPTIONS, "forceinline": inlined})(choose)
         return body
 
     return register

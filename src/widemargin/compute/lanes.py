@@ -11,14 +11,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
 LINE_BYTES = 64
 MOST_LANES = 16  # a multiple of this is a whole number of lines in either precision
+_WIDEST_LINES = 2 if binding.get_host_cpu_features().get("avx512f") else 1
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -29,12 +30,12 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 class Lanes(types.Type):
-    """Numba's type for one line of `dtype`."""
+    """Numba's type for one line of `dtype`, or for several as one value."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lines: int = 1) -> None:
         self.dtype = dtype
-        self.count = LINE_BYTES * 8 // dtype.bitwidth
-        super().__init__(name=f"Lanes({dtype})")
+        self.count = lines * LINE_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Lanes({dtype}, {self.count})")
 
 
 @register_model(Lanes)
@@ -100,7 +101,7 @@ def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.type.count}f{LINE_BYTES * 8 // a.type.count}"
+    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
     kind = ir.FunctionType(a.type, [a.type] * 3)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
 
@@ -134,8 +135,8 @@ def _emit_exp2(builder: Any, x: Any) -> Any:
 
 @intrinsic
 def width(typing: Any, array: Any) -> Any:
-    """The number of lanes for this array's dtype, as a constant."""
-    count = Lanes(array.dtype).count
+    """The number of lanes of this value, or for this array's dtype, as a constant."""
+    count = (array if isinstance(array, Lanes) else Lanes(array.dtype)).count
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
@@ -144,7 +145,8 @@ def at(typing: Any, array: Any, position: Any) -> Any:
     """`array.flat[position]`, without the test for a negative position."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments))
+        address = _address(context, builder, signature, arguments)
+        return context.unpack_value(builder, array.dtype, address)
 
     return array.dtype(array, position), generate
 
@@ -185,7 +187,19 @@ def store(typing: Any, array: Any, position: Any, values: Any) -> Any:
         line = builder.bitcast(address, arguments[2].type.as_pointer())
         builder.store(arguments[2], line, align=4)
 
-    return types.void(array, position, Lanes(array.dtype)), generate
+    return types.void(array, position, values), generate
+
+
+@intrinsic
+def widest(typing: Any, first: Any, second: Any) -> Any:
+    """Both lines as one value if the processor has the registers for six such, else the first."""
+    lanes = Lanes(first.dtype, _WIDEST_LINES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        order = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), list(range(lanes.count)))
+        return builder.shuffle_vector(*arguments, order)
+
+    return lanes(first, second), generate
 
 
 @intrinsic
@@ -236,15 +250,16 @@ def largest(typing: Any, values: Any) -> Any:
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        return _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y), a, b)
+    @type_callable(symbol)
+    def result(typing: Any) -> Any:
+        return lambda a, b: next((each for each in (a, b) if isinstance(each, Lanes)), None)
 
-    @overload(symbol, jit_options={"forceinline": True, "_nrt": False})
-    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares this with the lambda
-        if isinstance(a, Lanes) or isinstance(b, Lanes):
-            return lambda a, b: apply(a, b)
-        return None
+    @lower_builtin(symbol, Lanes, Lanes)
+    @lower_builtin(symbol, Lanes, types.Number)
+    @lower_builtin(symbol, types.Number, Lanes)
+    def apply(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        generate = _lanewise(lambda b, x, y: getattr(b, instruction)(x, y), *signature.args)[1]
+        return generate(context, builder, signature, arguments)
 
 
 _define_operator(operator.add, "fadd")

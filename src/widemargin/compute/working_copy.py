@@ -6,6 +6,7 @@ and image backgrounds become sparse. The form is chosen by content, not by the i
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,9 +14,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.jit import compiled
-from widemargin.compute.rows import DenseRows, Rows, SparseRows
+from widemargin.compute.rows import DenseRows, Rows, SparseRows, span
 
 SAMPLE_ROWS = 63  # enough to find a column's bulk; any shift gives the same model
+SAMPLE_VALUES, FEWEST_ROWS = 2**16, 5  # fewer rows of wide data, where sorting them would show
 SPARSE_COST = 3.0  # a stored value costs about as much as this many dense ones
 SPARSE_ROW_COST = 6.0  # and each sparse row as much as this many more
 
@@ -31,14 +33,16 @@ class Layout:
     def choose(cls, X: Matrix, *, shift: bool = True, thrifty: bool = False) -> "Layout":
         """Judge from a sample of X. When `thrifty`, shift only if that is worth a copy."""
         n_rows, n_features = X.shape
-        sample = X[:: max(1, n_rows // SAMPLE_ROWS)]
+        wanted = max(SAMPLE_VALUES * n_rows // max(X.size, 1), FEWEST_ROWS, n_rows // 64)
+        wanted = min(wanted, SAMPLE_ROWS)
+        sample = X[:: max(1, n_rows // wanted)]
         size = sample.shape[0]
         if sp.issparse(X):
             present, counts = np.unique(sample.indices, return_counts=True)
             filled = present[2 * counts >= size]  # any other column's median is zero
             stored, sample = sample.count_nonzero(), sample[:, filled].toarray()
         else:
-            filled, stored = np.arange(n_features), np.count_nonzero(sample)
+            filled, stored = slice(None), np.count_nonzero(sample)
         centre = np.zeros(n_features)
         if not shift:
             return cls(centre, _sparse_pays(stored / size, n_features))
@@ -48,50 +52,78 @@ class Layout:
         left = stored - gained[gained > 0].sum()
         sparse = _sparse_pays(left / size, n_features)
         sparser = sparse and left < (0.4 if sp.issparse(X) else 0.75) * stored
-        if thrifty and not sparser and (np.abs(median) <= ordered[-1] - ordered[0]).all():
+        doubt = (SAMPLE_ROWS / wanted) ** 2  # a few rows may miss most of a column's spread
+        if thrifty and not sparser and (np.abs(median) <= doubt * (ordered[-1] - ordered[0])).all():
             return cls(centre, _sparse_pays(stored / size, n_features))
         centre[filled] = np.where(gained >= 0, median, 0) if sparse else median
         return cls(centre, sparse)
 
+    @cached_property
+    def shifted(self) -> bool:
+        """Whether the centre is not the origin."""
+        return bool(self.centre.any())
+
+    @cached_property
+    def squared_shift(self) -> float:
+        """‖centre‖²."""
+        return float(np.einsum("j,j", self.centre, self.centre))
+
+    @cached_property
+    def _shifted_columns(self) -> Indices:
+        return np.flatnonzero(self.centre)
+
     def rows(self, X: Matrix, dtype: DTypeLike) -> Rows:
         """X − centre in `dtype`. It shares X's memory where nothing has to change."""
-        if sp.issparse(X):
+        if not isinstance(X, np.ndarray):
             if self.sparse:
                 return self._sparse_from_sparse(X, dtype)
             X = X.toarray()
         if self.sparse:
             return self._sparse_from_dense(X, dtype)
-        if self.centre.any():
-            X = np.subtract(X, self.centre, out=np.empty(X.shape, dtype), casting="same_kind")
+        if self.shifted:
+            return DenseRows(np.subtract(X, self.centre, np.empty(X.shape, dtype)), *X.shape)
         return DenseRows(_plain(X, dtype), *X.shape)
 
     def _sparse_from_sparse(self, X: Matrix, dtype: DTypeLike) -> SparseRows:
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        if self.centre.any():
-            X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.centre[None])
-            X.sort_indices()
-        columns = _plain(X.indices, np.int32).view(np.uint32)
-        return SparseRows(_plain(X.data, dtype), columns, _plain(X.indptr, np.intp), *X.shape)
+        columns, starts = _plain(X.indices, np.int32).view(np.uint32), _plain(X.indptr, np.intp)
+        if not self.shifted:
+            return SparseRows(_plain(X.data, dtype), columns, starts, *X.shape)
+        given = SparseRows(_plain(X.data, np.float64), columns, starts, *X.shape)
+        out = _room(X.nnz + X.shape[0] * len(self._shifted_columns), X.shape, dtype)
+        _append_differences(given, self.centre, self._shifted_columns, out)
+        return _trimmed(out)
 
     def _sparse_from_dense(self, X: Floats, dtype: DTypeLike) -> SparseRows:
-        # Only the pages that are written become real, so room for every value costs nothing.
-        values, columns = np.empty(X.size + 1, dtype), np.empty(X.size + 1, np.uint32)
-        starts = np.zeros(len(X) + 1, np.intp)
+        out = _room(X.size, X.shape, dtype)
         step = max(1, 2**18 // X.shape[1])  # rows converted at once: bounds the temporary copy
         for first in range(0, len(X), step):
             piece = _plain(X[first : first + step], np.float64)
-            _append_nonzeros(piece, self.centre, values, columns, starts[first:])
-        return SparseRows(values[: starts[-1]], columns[: starts[-1]], starts, *X.shape)
+            _append_nonzeros(piece, self.centre, out.values, out.columns, out.starts[first:])
+        return _trimmed(out)
+
+
+_UNSHIFTED = Layout(np.zeros(0), sparse=True)
 
 
 def plain_rows(X: Matrix) -> Rows:
     """X in float64, in the form that it has."""
     if isinstance(X, np.ndarray):
-        ready = X.dtype == np.float64 and X.flags.carray
-        return DenseRows(X if ready else _plain(X, np.float64), *X.shape)
-    return Layout(np.zeros(1), True).rows(X, np.float64)
+        return DenseRows(_plain(X, np.float64), *X.shape)
+    return _UNSHIFTED.rows(X, np.float64)
+
+
+def _room(size: int, shape: tuple[int, ...], dtype: DTypeLike) -> SparseRows:
+    """Only the pages that are written become real, so room to spare costs nothing."""
+    starts = np.zeros(shape[0] + 1, np.intp)
+    return SparseRows(np.empty(size + 1, dtype), np.empty(size + 1, np.uint32), starts, *shape)
+
+
+def _trimmed(rows: SparseRows) -> SparseRows:
+    end = rows.starts[-1]
+    return SparseRows(rows.values[:end], rows.columns[:end], *rows[2:])
 
 
 def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
@@ -100,7 +132,8 @@ def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
 
 def _plain(array: NDArray[np.generic], dtype: DTypeLike) -> Floats:
     """C-ordered and writeable, copied only if need be: each other form would compile anew."""
-    return np.require(array, dtype, ["C", "A", "W", "E"])
+    ready = type(array) is np.ndarray and array.dtype == dtype and array.flags.carray
+    return array if ready else np.array(array, dtype, order="C")
 
 
 @compiled
@@ -116,3 +149,22 @@ def _append_nonzeros(
             columns[end] = j
             end += np.uint64(value != 0)
         starts[i + 1] = end
+
+
+@compiled
+def _append_differences(
+    rows: SparseRows, centre: Floats, shifted: Indices, out: SparseRows
+) -> None:
+    """Merge each row's columns with those that are `shifted`."""
+    end, past = np.uint64(0), rows.n_features
+    for i in range(rows.n_rows):
+        (k, stop), m = span(rows, i), 0
+        while k < stop or m < len(shifted):
+            own = np.int64(rows.columns[k]) if k < stop else past
+            other = shifted[m] if m < len(shifted) else past
+            j = min(own, other)
+            value = (rows.values[k] if own == j else 0.0) - centre[j]
+            out.values[end], out.columns[end] = value, j
+            end += np.uint64(value != 0)
+            k, m = k + (own == j), m + (other == j)
+        out.starts[i + 1] = end

@@ -28,6 +28,7 @@ from widemargin.solvers.reuse import Inheritance, Workspace
 PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
 FEW_VALUES = 2**22
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_CSR = sp.csr_array, sp.csr_matrix
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -41,6 +42,10 @@ class Estimator(BaseEstimator):
     def _store(self, arguments: Mapping[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _altered(self) -> ValueError:
+        """For fitted attributes that do not match each other."""
+        return ValueError(f"The internal representation of {type(self).__name__} was altered")
 
     def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
         state = vars(self)
@@ -201,8 +206,9 @@ class SupportVectorMachine(Estimator):
 
 def _is_plain(X: Any) -> bool:
     """Whether scikit-learn's check, which costs more than a small job, would pass it as it is."""
-    shaped = type(X) is np.ndarray and X.ndim == 2 and 0 < X.size < FEW_VALUES
-    return shaped and X.dtype in _FLOATS and all_finite(X)
+    values = X.data if type(X) in _CSR else X if type(X) is np.ndarray else None
+    shaped = values is not None and X.ndim == 2 and 0 < values.size < FEW_VALUES
+    return shaped and X.dtype in _FLOATS and all_finite(values)
 
 
 def all_finite(values: Floats) -> bool:

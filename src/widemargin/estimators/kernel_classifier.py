@@ -8,9 +8,10 @@ import numpy as np
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.classifier import Classifier
 from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.estimators.multiclass import Contests, tally
-from widemargin.solvers.batch import Settings, Task
+from widemargin.estimators.multiclass import Contests, problems_of, sides, tally
+from widemargin.solvers.batch import Settings
 from widemargin.solvers.problem import Solution
+from widemargin.solvers.tasks import Tasks
 
 
 class KernelClassifier(Classifier, KernelMachine):
@@ -24,12 +25,12 @@ class KernelClassifier(Classifier, KernelMachine):
             return super()._shaped(scores, calibrated)
         if not calibrated:
             return scores
-        first, second = np.triu_indices(len(self.classes_), 1)
+        first, second = sides(len(self.classes_), True).T
         logs = super()._shaped(scores, calibrated)
         differences: Floats = logs[:, first] - logs[:, second]
         return differences
 
-    def _tasks(self, contests: Contests) -> list[Task]:
+    def _tasks(self, contests: Contests) -> Tasks:
         raise NotImplementedError
 
     def _fit_margins(
@@ -69,14 +70,10 @@ class KernelClassifier(Classifier, KernelMachine):
         dual_coef[rows, column[ids]] = np.concatenate([solution.beta for solution in solutions])
         return dual_coef if self._paired else contests.spread_coefficients(dual_coef)
 
-    def _kernel_scores(self, X: Matrix) -> Floats:
+    def _groups(self) -> tuple[Indices, Indices]:
         if not self._paired:
-            return super()._kernel_scores(X)
-        by_class = np.split(np.arange(len(self.support_)), self.n_support_.cumsum()[:-1])
-        sums = np.stack(self._sums(X, by_class), axis=1)  # [row, class, other class]
-        first, second = np.triu_indices(len(by_class), 1)
-        scores: Floats = sums[:, first, second - 1] + sums[:, second, first]
-        return scores
+            return super()._groups()
+        return self.n_support_, problems_of(sides(len(self.classes_), True), len(self.classes_))[0]
 
     def _winners(self, scores: Floats) -> Indices:
         if self.break_ties or self._calibrated or not self._paired:

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,27 +17,34 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.cluster import cluster_threads, spread
 from widemargin.compute.memory import memory_limit
-from widemargin.compute.threads import Team, thread_count, usable_cores
+from widemargin.compute.threads import thread_count, usable_cores
 from widemargin.estimators.base import SupportVectorMachine, as_sparse, count_rows, dense
+from widemargin.estimators.linear_machine import linear_scores
 from widemargin.estimators.weights import weighted_variance
-from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.expansion import Expansion, Terms
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.batch import Settings, Task, solve_all
+from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.kernel.plain import PlainKernelSolver
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.problem import ScalingError, Solution
-from widemargin.solvers.reuse import Solver, Workspace
+from widemargin.solvers.reuse import Workspace
+from widemargin.solvers.tasks import Solver, Tasks
 
 CACHE_SHARE = 0.25  # of the memory that the process may use, shared with sibling workers
 
+
+class _Scorer(NamedTuple):
+    """An expansion, and the attributes that it was made from."""
+
+    vectors: Matrix
+    dual_coef: Matrix
+    kernel: tuple[Any, ...]
+    expansion: Expansion
+
+
 # Kept beside the estimators, not on them: predicting must not change what is pickled or saved.
-_EXPANSIONS: "weakref.WeakKeyDictionary[Any, Expansion]" = weakref.WeakKeyDictionary()
-
-
-class _TrainingRows(NamedTuple):
-    matrix: KernelMatrix
-    ids: Indices
+_SCORERS: "weakref.WeakKeyDictionary[Any, _Scorer]" = weakref.WeakKeyDictionary()
 
 
 class KernelMachine(SupportVectorMachine):
@@ -78,7 +85,7 @@ class KernelMachine(SupportVectorMachine):
         self,
         X: Matrix,
         weights: Floats,
-        tasks: Sequence[Task],
+        tasks: Tasks,
         settings: Settings,
         codes: Indices | None = None,
     ) -> list[Solution]:
@@ -88,31 +95,27 @@ class KernelMachine(SupportVectorMachine):
             if self.kernel == "precomputed":
                 return KernelMatrix.of_values(X)
             computed = KernelMatrix.of_rows(X, self._kernel())
-            return settings.inherited.workspace.share(computed, room, codes)
+            return settings.inherited.workspace.share(computed, room, tasks.sizes, codes)
 
         self.gamma_, room = self._resolve_gamma(X, weights), self._cache_bytes()
-        if len(tasks) > 1 and (workers := cluster_threads()):
+        if len(tasks.keys) > 1 and (workers := cluster_threads()):
             solutions = self._solve_on_cluster(X, tasks, settings, workers)
         else:
-            each = room // min(settings.threads, len(tasks))
+            each = room // min(settings.threads, len(tasks.keys))
             solver = settings.inherited.workspace.solver(lambda: self._solver(X, each, matrix))
             solutions = solve_all(solver, tasks, settings)
         self.fit_status_ = int(not all(solution.converged for solution in solutions))
         return solutions
 
     def _solve_on_cluster(
-        self, X: Matrix, tasks: Sequence[Task], settings: Settings, workers: int
+        self, X: Matrix, tasks: Tasks, settings: Settings, workers: int
     ) -> list[Solution]:
-        count, left = (
-            min(workers, len(tasks)),
-            settings.started + settings.max_time - time.monotonic(),
-        )
-        remote = clone(self).set_params(gamma=self.gamma_, cache_size=self.cache_size or 1000)
+        total, left = len(tasks.keys), settings.started + settings.max_time - time.monotonic()
+        count, remote = min(workers, total), clone(self).set_params(gamma=self.gamma_)
         limits = settings.tol, 1, settings.max_iter, left, settings.seed
-        parts = spread(
-            partial(_solve_part, remote, limits), X, [tasks[k::count] for k in range(count)]
-        )
-        return [parts[k % count][k // count] for k in range(len(tasks))]
+        shares = [tasks.take(slice(k, None, count)) for k in range(count)]
+        parts = spread(partial(_solve_part, remote, limits), X, shares)
+        return [parts[k % count][k // count] for k in range(total)]
 
     def _cache_bytes(self) -> int:
         if self.cache_size is None:
@@ -124,7 +127,7 @@ class KernelMachine(SupportVectorMachine):
         if matrix is not None and self.kernel != "linear":
             errors = dense(self.dual_coef_) * matrix.rounding[self.support_]
             if np.linalg.norm(errors, axis=1).max() <= self.tol:
-                scores = self._kernel_scores(_TrainingRows(matrix, ids))
+                scores = self._terms(self.support_).of_rows(matrix, ids)
                 self._foreseen = X, scores + self.intercept_
                 return
         super()._foresee(X, ids, workspace)
@@ -211,40 +214,38 @@ class KernelMachine(SupportVectorMachine):
 
     def _score_piece(self, X: Matrix) -> Floats:
         if self.kernel == "linear":
-            return dense(X @ self._weights.T)
-        return self._kernel_scores(X)
-
-    def _kernel_scores(self, X: Matrix) -> Floats:
-        return self._sums(X, [np.arange(len(self.support_))])[0]
-
-    def _sums(self, X: Matrix, parts: Sequence[Indices]) -> list[Floats]:
-        """For each part of the support vectors, K(X, part) @ dual_coef_[:, part].T."""
-        dual_coef = dense(self.dual_coef_)
-        terms = [(part, dual_coef[:, part]) for part in parts]
-        if isinstance(X, _TrainingRows):
-            alone = Team(1)  # a search has the other threads at work
-            return [X.matrix.multiply(self.support_[part], f, X.ids, alone) for part, f in terms]
+            return linear_scores(X, self._weights)
         if callable(self.kernel):
-            X = self._call_kernel(X, self._training_rows)
-        if callable(self.kernel) or self.kernel == "precomputed":
-            return [X[:, self.support_[part]] @ factors.T for part, factors in terms]
+            return self._terms(self.support_).of_values(self._call_kernel(X, self._training_rows))
+        if self.kernel == "precomputed":
+            return self._terms(self.support_).of_values(X)
         if len(self.support_) == 0:
-            return [np.zeros((X.shape[0], len(dual_coef))) for _ in parts]
-        with Team(thread_count(self.n_jobs)) as team:
-            return self._expansion().sums(X, terms, team)
+            return np.zeros((X.shape[0], len(self.intercept_)))
+        return self._expansion().scores(X, self.n_jobs)
+
+    def _groups(self) -> tuple[Indices, Indices]:
+        """Of each group of support vectors: its size, and the score for each row of factors."""
+        return self.n_support_.sum(keepdims=True), np.arange(self.dual_coef_.shape[0])[None]
+
+    def _terms(self, vectors: NDArray[Any]) -> Terms:
+        """Given the support vectors' places among the rows of a kernel matrix."""
+        (sizes, routes), factors = self._groups(), dense(self.dual_coef_)
+        # Compiled loops check no bounds, so the shapes are checked here.
+        whole = len(sizes) == len(routes) and sizes.min() >= 0 and sizes.sum() == len(vectors)
+        if not whole or factors.shape != (routes.shape[1], len(vectors)):
+            raise self._altered()
+        return Terms.in_groups(vectors.astype(np.intp), factors, sizes, routes)
 
     def _expansion(self) -> Expansion:
-        vectors, kernel, known = self.support_vectors_, self._kernel(), _EXPANSIONS.get(self)
-        if known is None or known.vectors is not vectors or known.kernel != kernel:
-            known = _EXPANSIONS[self] = Expansion(vectors, kernel)
-        # Compiled loops check no bounds, so the shapes are checked here.
-        shape = (self.dual_coef_.shape[1], self.n_features_in_)
-        if vectors.shape != shape or not self.n_support_.sum() == len(self.support_) == shape[0]:
-            raise ValueError(f"The internal representation of {type(self).__name__} was altered")
-        return known
+        vectors, dual_coef, known = self.support_vectors_, self.dual_coef_, _SCORERS.get(self)
+        kernel = self.kernel, self.gamma_, self.coef0, self.degree, self.n_features_in_
+        if not (known and known[0] is vectors and known[1] is dual_coef and known[2] == kernel):
+            if vectors.shape[1] != self.n_features_in_:
+                raise self._altered()
+            expansion = Expansion(vectors, self._kernel(), self._terms(np.arange(vectors.shape[0])))
+            known = _SCORERS[self] = _Scorer(vectors, dual_coef, kernel, expansion)
+        return known.expansion
 
 
-def _solve_part(
-    model: KernelMachine, limits: Any, X: Matrix, tasks: Sequence[Task]
-) -> list[Solution]:
+def _solve_part(model: KernelMachine, limits: Any, X: Matrix, tasks: Tasks) -> list[Solution]:
     return model._solve(X, np.empty(0), tasks, replace(Settings(*limits), started=time.monotonic()))

@@ -11,12 +11,13 @@ from widemargin.estimators.linear_classifier import LinearClassifier
 from widemargin.estimators.linear_machine import LinearMachine, SparseCoefficients
 from widemargin.estimators.multiclass import Contests
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule, one_of
-from widemargin.solvers.batch import Settings, Task, solve_all
+from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.joint.problem import JointProblem
 from widemargin.solvers.joint.solver import JointSolver
 from widemargin.solvers.linear.lasso import LassoSolver
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.problem import Solution
+from widemargin.solvers.tasks import Tasks
 
 
 class LinearSVC(SparseCoefficients, LinearClassifier, LinearMachine):
@@ -123,9 +124,9 @@ class LinearSVC(SparseCoefficients, LinearClassifier, LinearMachine):
         problem = JointProblem(
             ids, places[contests.codes[ids]], cost, int(places[-1]) + 1, intercept
         )
-        task = Task(len(ids), lambda: problem)
+        task = Tasks.lone(problem)
         solver = settings.inherited.workspace.solver(lambda: JointSolver(X, intercept=intercept))
-        (solution,) = solve_all(solver, [task], settings)
+        (solution,) = solve_all(solver, task, settings)
         w, b = np.asarray(solution.weights), solution.intercepts
         if contests.n_classes == 2:
             self.coef_, self.intercept_ = w[1:] - w[:1], b[1:] - b[:1]

@@ -61,7 +61,7 @@ class LinearSVR(Regressor, LinearMachine):
         )
         task, level = self._task(y, weights, formulate, intercept=intercept)
         solver = settings.inherited.workspace.solver(lambda: LinearSolver(X, intercept=intercept))
-        (solution,) = solve_all(solver, [task], settings)
+        (solution,) = solve_all(solver, task, settings)
         self.coef_, self.intercept_ = solution.weights, solution.intercepts + level
         self.n_iter_ = solution.iterations
         return [solution]

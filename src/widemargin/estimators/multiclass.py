@@ -1,8 +1,6 @@
 """Many classes as binary problems, and their scores back as classes."""
 
-import itertools
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled
-from widemargin.solvers.batch import Task
+from widemargin.solvers.tasks import Stack, Tasks
 
 # Rows, their signs and their weights in; a problem out.
 Formulation: TypeAlias = Callable[[Indices, Floats, Floats], Any]
@@ -76,33 +74,39 @@ class Contests:
             self.weighted[positive] & (self.weighted[negative] | (negative < 0))
         )
 
-    def tasks(self, formulate: Formulation) -> list[Task]:
-        """A task for each of the `solved` problems."""
-        codes, weights, keys = self.codes, self.weights, self.solved.tolist()
+    def tasks(self, formulate: Formulation, *, by_sign: bool = False) -> Tasks:
+        """One for each of the `solved` problems. A pair has its positive rows first, as do all
+        problems `by_sign`. `formulate` also gets the rows of many pairs at once.
+        """
+        codes, weights, keys = self.codes, self.weights, self.solved
         used = np.flatnonzero(weights > 0)
         used_codes, used_weights = (
             (codes, weights) if len(used) == len(codes) else (codes[used], weights[used])
         )
 
-        def build(ids: Indices, positive: int) -> Any:
-            return formulate(ids, (used_codes == positive) * 2.0 - 1.0, used_weights)
+        def build(key: int) -> Any:
+            signs = (used_codes == self.sides[key, 0]) * 2.0 - 1.0
+            order = np.argsort(signs < 0, kind="stable") if by_sign else slice(None)
+            return formulate(used[order], signs[order], used_weights[order])
 
         if self.n_classes == 2 or self.sides[0, 1] < 0:
-            return [Task(len(used), partial(build, used, self.sides[k, 0]), k) for k in keys]
+            return Tasks(np.full(len(keys), len(used)), keys, build)
+        by_class = used[used_codes.astype(np.int16).argsort(kind="stable")]
+        counts = np.bincount(used_codes, minlength=self.n_classes)
+        class_ends = counts.cumsum()
 
-        def build_pair(first: Indices, second: Indices) -> Any:
-            ids = np.concatenate([first, second])
-            signs = np.ones(len(ids))
-            signs[len(first) :] = -1
-            return formulate(ids, signs, weights[ids])
+        def build_stack(keys: Indices) -> Stack:
+            classes = self.sides[keys].ravel()
+            lengths = counts[classes]
+            ends = lengths.cumsum()
+            ids = by_class[np.arange(ends[-1]) + (class_ends[classes] - ends).repeat(lengths)]
+            signs = (1.0 - 2 * (np.arange(len(classes)) % 2)).repeat(lengths)
+            whole, starts = formulate(ids, signs, weights[ids]), np.append(0, ends[1::2])
+            splits = lengths[::2].copy() if whole.split < len(ids) else starts[1:] - starts[:-1]
+            return Stack(whole, starts, splits)
 
-        by_class = used[np.argsort(codes[used].astype(np.int16), kind="stable")]
-        members = np.split(by_class, np.bincount(codes[used], minlength=self.n_classes).cumsum())
-        pairs = ((members[p], members[n]) for p, n in self.sides[self.solved].tolist())
-        return [
-            Task(len(a) + len(b), partial(build_pair, a, b), k)
-            for k, (a, b) in zip(keys, pairs, strict=True)
-        ]
+        sizes = counts[self.sides[keys]].sum(axis=1)
+        return Tasks(sizes, keys, lambda key: build_stack(np.array([key])).whole, build_stack)
 
     def spread(self, values: Any, blank: float = 0) -> NDArray[Any]:
         """Values for the solved problems in their places among all, with `blank` in the others."""
@@ -137,29 +141,40 @@ def sides(n_classes: int, paired: bool) -> Indices:
     if n_classes == 2:
         return np.array([[1, 0]])
     if paired:
-        return np.array(list(itertools.combinations(range(n_classes), 2)))
+        return np.argwhere(np.arange(n_classes)[:, None] < np.arange(n_classes))
     return np.array([[positive, -1] for positive in range(n_classes)])
+
+
+def problems_of(sides: Indices, n_classes: int) -> tuple[Indices, Floats]:
+    """For each class, the problems that it is part of and its signs in them."""
+    if sides[0, 1] < 0:
+        return np.tile(np.arange(n_classes), (n_classes, 1)), 2 * np.eye(n_classes) - 1
+    places = sides.ravel().argsort(kind="stable").reshape(n_classes, -1)
+    return places // 2, 1.0 - 2 * (places % 2)
 
 
 def tally(scores: Floats, n_classes: int, *, break_ties: bool = True) -> Floats:
     """Each class's votes from its pairs, plus under ⅓ of a vote that grows with their scores."""
     if scores.shape[1] != n_classes * (n_classes - 1) // 2:  # the compiled loop checks no bounds
         raise ValueError("The model's classes do not match its coefficients.")
-    votes, sums = np.zeros((2, len(scores), n_classes))
-    # As in LIBSVM, a bare vote on a score of exactly 0 goes to the pair's second class.
-    _count_votes(np.ascontiguousarray(scores if break_ties else scores - 1e-300), votes, sums)
-    return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes
+    votes, sums = np.zeros((2, n_classes, len(scores)))
+    _count_votes(np.ascontiguousarray(scores.T), break_ties, votes, sums)
+    return votes.T
 
 
 @compiled
-def _count_votes(scores: Floats, votes: Floats, sums: Floats) -> None:
-    for row in range(len(scores)):
-        pair = 0
-        for first in range(votes.shape[1]):
-            for second in range(first + 1, votes.shape[1]):
-                score = scores[row, pair]
-                votes[row, first] += score >= 0
-                votes[row, second] += score < 0
-                sums[row, first] += score
-                sums[row, second] -= score
-                pair += 1
+def _count_votes(scores: Floats, break_ties: bool, votes: Floats, sums: Floats) -> None:
+    """Each array has a column for each row of data."""
+    # As in LIBSVM, a bare vote on a score of exactly 0 goes to the pair's second class.
+    pair, least = 0, 0.0 if break_ties else 1e-300
+    for first in range(len(votes)):
+        for second in range(first + 1, len(votes)):
+            for row in range(scores.shape[1]):
+                score = scores[pair, row]
+                votes[first, row] += score >= least
+                votes[second, row] += score < least
+                sums[first, row] += score
+                sums[second, row] -= score
+            pair += 1
+        for row in range(scores.shape[1] * break_ties):
+            votes[first, row] += sums[first, row] / (3 * (abs(sums[first, row]) + 1))

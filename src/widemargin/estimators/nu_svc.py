@@ -11,10 +11,9 @@ from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.multiclass import Contests
 from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.batch import Task
-from widemargin.solvers.kernel.nu import solve_nu_classification
+from widemargin.solvers.kernel.nu import NuSolver
 from widemargin.solvers.problem import Solution, nu_classification
-from widemargin.solvers.reuse import Solver
+from widemargin.solvers.tasks import Solver, Tasks
 
 
 class NuSVC(KernelClassifier):
@@ -57,8 +56,8 @@ class NuSVC(KernelClassifier):
     ) -> None:
         self._store(locals())
 
-    def _tasks(self, contests: Contests) -> list[Task]:
-        return contests.tasks(partial(nu_classification, nu=float(self.nu)))
+    def _tasks(self, contests: Contests) -> Tasks:
+        return contests.tasks(partial(nu_classification, nu=float(self.nu)), by_sign=True)
 
     def _balanced_as(self, kept: Floats, weights: Floats, codes: Indices) -> Floats:
         """Each class keeps its total, so that ν stays feasible."""
@@ -78,4 +77,4 @@ class NuSVC(KernelClassifier):
             )
 
     def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
-        return partial(solve_nu_classification, super()._solver(X, cache_bytes, matrix))
+        return NuSolver(super()._solver(X, cache_bytes, matrix))

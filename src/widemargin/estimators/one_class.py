@@ -11,10 +11,10 @@ from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.chunked import lazy
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.batch import Settings, Task
+from widemargin.solvers.batch import Settings
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.problem import Solution, one_class
-from widemargin.solvers.reuse import Solver
+from widemargin.solvers.tasks import Solver, Tasks
 
 
 class OneClassSVM(OutlierMixin, KernelMachine):
@@ -82,8 +82,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         ids = np.flatnonzero(weights > 0)
-        task = Task(len(ids), lambda: one_class(ids, weights[ids], float(self.nu)))
-        solutions = self._solve(X, weights, [task], settings)
+        task = Tasks.lone(one_class(ids, weights[ids], float(self.nu)))
+        solutions = self._solve(X, weights, task, settings)
         self._keep_single(X, solutions[0])
         self.offset_: Floats = -self.intercept_
         return solutions

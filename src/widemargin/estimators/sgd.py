@@ -18,7 +18,7 @@ from widemargin.estimators.calibration import Calibration
 from widemargin.estimators.classifier import Classifier, is_on
 from widemargin.estimators.folds import hold_out
 from widemargin.estimators.linear_machine import LinearMachine
-from widemargin.estimators.multiclass import encode, sides
+from widemargin.estimators.multiclass import encode, problems_of, sides
 from widemargin.estimators.parameters import (
     AUTO,
     NON_NEGATIVE,
@@ -37,7 +37,7 @@ from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Certificate, ScalingError, Solution
 from widemargin.solvers.stochastic import stream
 from widemargin.solvers.stochastic.epochs import Epoch, Schedule, minimise
-from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace, roles
+from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace
 
 CALIBRATION_ROWS = 2000  # `partial_fit` calibrates on this many of the latest rows
 
@@ -200,7 +200,7 @@ class SGDSVC(Classifier, LinearMachine):
             self.coef_.shape != (len(totals), rows.shape[1])
             or self.intercept_.shape != totals.shape
         ):
-            raise ValueError("The internal representation of SGDSVC was altered")
+            raise self._altered()
         batch = min(self.batch_size or len(codes), len(codes))
         step = 0.0 if self.learning_rate == "auto" else float(self.learning_rate)
         seed = self.random_state if isinstance(self.random_state, Integral) else 0
@@ -236,7 +236,7 @@ class SGDSVC(Classifier, LinearMachine):
 
     def _take_up(self) -> None:
         """Begin the running sums from those of `fit`, whose own figures now lapse."""
-        problems, signs = roles(sides(len(self.classes_), self._paired), len(self.classes_))
+        problems, signs = problems_of(sides(len(self.classes_), self._paired), len(self.classes_))
         costs, seen = self.C * self.class_totals_, stream.nothing_seen()
         seen[stream.ROWS] = self.class_totals_.sum()
         totals = np.bincount(problems.ravel(), costs.repeat(problems.shape[1]))
@@ -286,7 +286,7 @@ class SGDSVC(Classifier, LinearMachine):
                 right = self._checked_scores(rows, self._winners) == codes[held]
                 return float(np.average(right, weights=contests.weights[held]))
 
-        problems, signs = roles(contests.sides, contests.n_classes)
+        problems, signs = problems_of(contests.sides, contests.n_classes)
         by_class = np.bincount(codes, costs, contests.n_classes).repeat(problems.shape[1])
         totals = contests.spread(np.bincount(problems.ravel(), by_class)[contests.solved])
         with Team(settings.threads, settings.inherited.team) as team:

@@ -11,10 +11,9 @@ from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.multiclass import Contests
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.batch import Task
-from widemargin.solvers.linear.solver import LinearSolver
+from widemargin.solvers.kernel.plain import LinearKernelSolver
 from widemargin.solvers.problem import classification
-from widemargin.solvers.reuse import Solver
+from widemargin.solvers.tasks import Solver, Tasks
 
 
 class SVC(KernelClassifier):
@@ -116,10 +115,10 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     ) -> None:
         self._store(locals())
 
-    def _tasks(self, contests: Contests) -> list[Task]:
+    def _tasks(self, contests: Contests) -> Tasks:
         return contests.tasks(partial(classification, C=float(self.C)))
 
     def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
         if self.kernel == "linear":
-            return LinearSolver(X, kkt=True)
+            return LinearKernelSolver(X, cache_bytes)
         return super()._solver(X, cache_bytes, matrix)

@@ -13,7 +13,7 @@ from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.batch import Settings
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.problem import Solution, nu_regression, regression
-from widemargin.solvers.reuse import Solver
+from widemargin.solvers.tasks import Solver
 
 
 class KernelRegressor(Regressor, KernelMachine):
@@ -24,7 +24,7 @@ class KernelRegressor(Regressor, KernelMachine):
 
     def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
         task, level = self._task(y, weights, self._formulation())
-        solutions = self._solve(X, weights, [task], settings)
+        solutions = self._solve(X, weights, task, settings)
         self._keep_single(X, solutions[0])
         self.intercept_ += level
         return solutions

@@ -8,6 +8,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.compute.jit import compiled
+from widemargin.compute.lanes import at
+from widemargin.compute.rows import Rows, span
+from widemargin.compute.working_copy import plain_rows
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
@@ -52,25 +56,32 @@ def class_weights(
 def weighted_variance(X: Matrix, weights: Floats) -> float:
     """The variance of all of X's values, as `gamma="scale"` needs it, without a copy of X."""
     n_rows, n_features = X.shape
-    weights = weights / weights.sum() / n_features
-    heaviest = X[[weights.argmax()]]
-    pivot = float(heaviest.sum(dtype=np.float64)) / n_features  # near the mean, which keeps digits
-    step = max(1, 2**16 * n_rows // max(X.size, 1))
+    weights, heaviest = weights / (weights.sum() * n_features), weights.argmax()
+    pivot = float(X[heaviest : heaviest + 1].sum(dtype=np.float64)) / n_features  # keeps digits
+    step = max(1, 2**18 * n_rows // max(X.size, 1))  # bounds the copy of rows in another form
+    step = n_rows if sp.issparse(X) else step
     mean = square = 0.0
     for first in range(0, n_rows, step):
-        piece, share = X[first : first + step], weights[first : first + step]
-        if sp.issparse(piece):
-            piece.sum_duplicates()  # slicing has copied it
-            lengths, values = np.diff(piece.indptr), piece.data.astype(np.float64) - pivot
-            zeros, each = share @ (n_features - lengths), np.repeat(share, lengths) * values
-            mean += each.sum() - zeros * pivot
-            square += each @ values + zeros * pivot**2
-        else:
-            values = np.subtract(piece, pivot, dtype=np.float64)
-            mean += (share @ values).sum()
-            square += share @ np.einsum("ij,ij->i", values, values)
+        piece = X[first : first + step] if step < n_rows else X
+        moments = _moments(plain_rows(piece), weights[first : first + step], pivot)
+        mean, square = mean + moments[0], square + moments[1]
     variance = float(square - mean * mean)
     return 0.0 if variance <= 1e-14 * square < np.inf else variance
+
+
+@compiled
+def _moments(rows: Rows, weights: Floats, pivot: float) -> tuple[float, float]:
+    """The weighted sums of all values less `pivot`, and of their squares."""
+    mean = square = 0.0
+    for i in range(rows.n_rows):
+        start, stop = span(rows, i)
+        own = -pivot * (rows.n_features - (stop - start))  # of the zeros that are not stored
+        own_square = -pivot * own
+        for k in range(start, stop):
+            value = at(rows.values, k) - pivot
+            own, own_square = own + value, own_square + value * value
+        mean, square = mean + weights[i] * own, square + weights[i] * own_square
+    return mean, square
 
 
 def _check_values(weights: Floats, name: str) -> None:

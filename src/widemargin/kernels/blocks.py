@@ -1,34 +1,18 @@
 """Blocks of kernel values between some query rows and many target rows.
 
-Queries are packed into panels with one query in each lane. Target rows then stream past
-as they are stored, dense or sparse, so any subset of them can be named by an index array.
 A tile of products stays in the first-level cache until its kernel values have been used.
 """
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, implements, inline, inner
-from widemargin.compute.lanes import (
-    LINE_BYTES,
-    aligned_zeros,
-    at,
-    fma,
-    full,
-    load,
-    store,
-    total,
-    width,
-)
-from widemargin.compute.rows import DenseRows, Rows, SparseRows, column, span, squared_distance
+from widemargin.compute.lanes import at, fma, full, load, store, total, width
+from widemargin.compute.rows import Rows, squared_distance
 from widemargin.kernels.functions import FAR, POWER_OF_TWO, Curve, apply_curve
-
-TILE_QUERIES = 128
-TILE_TARGETS = 24  # a multiple of the six dense rows whose sums fill the registers
-PANEL_BYTES = 2**18  # packed queries stay in the second-level cache
+from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch, multiply, pack, unpack
 
 
 class Computed(NamedTuple):
@@ -51,30 +35,6 @@ class Stored(NamedTuple):
 Source: TypeAlias = Computed | Stored
 
 
-class Scratch(NamedTuple):
-    """One thread's room for packed queries and a tile."""
-
-    panels: Floats  # [panel, feature, lane]; all zero between uses
-    offsets: Floats  # of the packed queries
-    factors: Floats  # [output, query]
-    tile: Floats  # [target, query]
-    capacity: int  # queries that fit
-
-    @classmethod
-    def create(cls, n_features: int, n_outputs: int, dtype: DTypeLike) -> "Scratch":
-        """Room for rows of this width, and for sums with this many sets of factors."""
-        lanes = LINE_BYTES // np.dtype(dtype).itemsize
-        panels = min(max(PANEL_BYTES // (LINE_BYTES * n_features), 1), TILE_QUERIES // lanes)
-        return cls(
-            aligned_zeros(panels * n_features * lanes, dtype),
-            aligned_zeros(TILE_QUERIES, dtype),
-            aligned_zeros(n_outputs * TILE_QUERIES, dtype),
-            aligned_zeros(TILE_TARGETS * TILE_QUERIES, dtype),
-            panels * lanes,
-        )
-
-
-@compiled
 def add_products(
     source: Source,
     scratch: Scratch,
@@ -83,11 +43,10 @@ def add_products(
     targets: Indices,
     out: Floats,
 ) -> None:
-    """out[t, m] += Σ_q factors[m, q] · K(queries[q], targets[t]), with both arrays flat."""
-    _add_products(source, scratch, queries, factors, targets, out)
+    """out[t] += Σ_q factors[q] · K(queries[q], targets[t])."""
+    raise NotImplementedError("compiled code only")
 
 
-@compiled
 def write_rows(
     source: Source,
     scratch: Scratch,
@@ -102,10 +61,28 @@ def write_rows(
     If each row of `out` is `padded` to whole lines, the columns are packed and lines are
     stored as they come. Otherwise the rows are packed, which is cheaper when they are few.
     """
-    _write_rows(source, scratch, rows, columns, out, starts, padded)
+    raise NotImplementedError("compiled code only")
 
 
-def _add_products(
+def take_up(source: Source, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
+    """Get ready for tiles of the first few queries. Returns them, and their panels' depth."""
+    raise NotImplementedError("compiled code only")
+
+
+def write_tile(
+    source: Source, scratch: Scratch, queries: Indices, depth: int, targets: Indices
+) -> None:
+    """tile[t, q] = K(queries[q], targets[t]) for what `take_up` gave. Spare lanes stay finite."""
+    raise NotImplementedError("compiled code only")
+
+
+def put_down(source: Source, scratch: Scratch, queries: Indices, depth: int) -> None:
+    """Undo `take_up`."""
+    raise NotImplementedError("compiled code only")
+
+
+@compiled
+def run_add_products(
     source: Source,
     scratch: Scratch,
     queries: Indices,
@@ -113,10 +90,12 @@ def _add_products(
     targets: Indices,
     out: Floats,
 ) -> None:
-    raise NotImplementedError("compiled code only")
+    """`add_products`, from Python."""
+    add_products(source, scratch, queries, factors, targets, out)
 
 
-def _write_rows(
+@compiled
+def run_write_rows(
     source: Source,
     scratch: Scratch,
     rows: Indices,
@@ -125,10 +104,11 @@ def _write_rows(
     starts: Indices,
     padded: bool,
 ) -> None:
-    raise NotImplementedError("compiled code only")
+    """`write_rows`, from Python."""
+    write_rows(source, scratch, rows, columns, out, starts, padded)
 
 
-@implements(_add_products, Stored)
+@implements(add_products, Stored)
 def _add_stored(
     source: Stored,
     scratch: Scratch,
@@ -137,32 +117,28 @@ def _add_stored(
     targets: Indices,
     out: Floats,
 ) -> None:
-    values, places, outputs = source.values, source.places, len(scratch.factors) // TILE_QUERIES
-    for m in range(outputs):
-        own, q = factors[m * len(queries) :], 0
-        while q < len(queries):  # four rows for each trip through the targets
-            q, r0, f0 = _next_row(source, queries, own, q)
-            q, r1, f1 = _next_row(source, queries, own, q)
-            q, r2, f2 = _next_row(source, queries, own, q)
-            q, r3, f3 = _next_row(source, queries, own, q)
-            for t in range(len(targets)):
-                c = at(places, targets[t])
-                first = f0 * at(values, r0 + c) + f1 * at(values, r1 + c)
-                second = f2 * at(values, r2 + c) + f3 * at(values, r3 + c)
-                out[np.uint64(t * outputs + m)] += first + second
+    values, places, last = source.values, source.places, len(queries) - 1
+    for q in range(0, len(queries), 4):  # four rows for each trip through the targets
+        r0, f0 = _stored_row(source, queries, factors, q, last)
+        r1, f1 = _stored_row(source, queries, factors, q + 1, last)
+        r2, f2 = _stored_row(source, queries, factors, q + 2, last)
+        r3, f3 = _stored_row(source, queries, factors, q + 3, last)
+        for t in range(len(targets)):
+            c = at(places, targets[t])
+            first = f0 * at(values, r0 + c) + f1 * at(values, r1 + c)
+            out[t] += first + f2 * at(values, r2 + c) + f3 * at(values, r3 + c)
 
 
 @inline
-def _next_row(source: Stored, queries: Indices, factors: Floats, q: int) -> tuple[int, int, float]:
-    """Past the next query whose factor is not zero; where its row starts; and that factor."""
-    while q < len(queries) and factors[q] == 0:
-        q += 1
-    if q >= len(queries):
-        return q, 0, 0.0
-    return q + 1, source.places[queries[q]] * len(source.places), factors[q]
+def _stored_row(
+    source: Stored, queries: Indices, factors: Floats, q: int, last: int
+) -> tuple[int, float]:
+    """Where a query's row starts, and its factor. Past the last, that is 0."""
+    start = source.places[queries[min(q, last)]] * len(source.places)
+    return start, factors[q] if q <= last else 0.0
 
 
-@implements(_write_rows, Stored)
+@implements(write_rows, Stored)
 def _write_stored(
     source: Stored,
     scratch: Scratch,
@@ -178,7 +154,28 @@ def _write_stored(
             line[c] = at(source.values, start + at(source.places, columns[c]))
 
 
-@implements(_add_products, Computed)
+@implements(take_up, Stored)
+def _take_up_stored(source: Stored, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
+    return queries[:TILE_QUERIES], 0
+
+
+@implements(write_tile, Stored)
+def _write_stored_tile(
+    source: Stored, scratch: Scratch, queries: Indices, depth: int, targets: Indices
+) -> None:
+    for t in range(len(targets)):
+        start = source.places[targets[t]] * len(source.places)
+        for q in range(len(queries)):
+            value = at(source.values, start + at(source.places, queries[q]))
+            scratch.tile[np.uint64(t * TILE_QUERIES + q)] = value
+
+
+@implements(put_down, Stored)
+def _put_down_stored(source: Stored, scratch: Scratch, queries: Indices, depth: int) -> None:
+    pass
+
+
+@implements(add_products, Computed)
 def _add_computed(
     source: Computed,
     scratch: Scratch,
@@ -187,29 +184,24 @@ def _add_computed(
     targets: Indices,
     out: Floats,
 ) -> None:
-    tile, lanes = scratch.tile, width(scratch.tile)
-    outputs = len(scratch.factors) // TILE_QUERIES
-    for first in range(0, len(queries), scratch.capacity):
-        packed = queries[first : first + scratch.capacity]
-        _pack(source, scratch, packed, 1)
-        for m in range(outputs):
-            for q in range(TILE_QUERIES):
-                factor = factors[m * len(queries) + first + q] if q < len(packed) else 0.0
-                scratch.factors[m * TILE_QUERIES + q] = factor
+    tile, lanes, first = scratch.tile, width(scratch.tile), 0
+    while first < len(queries):
+        packed, depth = take_up(source, scratch, queries[first:])
+        for q in range(TILE_QUERIES):
+            scratch.factors[q] = factors[first + q] if q < len(packed) else 0.0
         for start in range(0, len(targets), TILE_TARGETS):
             some = targets[start : start + TILE_TARGETS]
-            _compute_tile(source, scratch, packed, some)
-            for m in range(outputs):
-                for t in range(len(some)):
-                    sums = full(tile, 0)
-                    for q in range(0, len(packed), lanes):
-                        weights = load(scratch.factors, m * TILE_QUERIES + q)
-                        sums = fma(load(tile, t * TILE_QUERIES + q), weights, sums)
-                    out[np.uint64((start + t) * outputs + m)] += total(sums)
-        _pack(source, scratch, packed, 0)
+            write_tile(source, scratch, packed, depth, some)
+            for t in range(len(some)):
+                sums = full(tile, 0)
+                for q in range(0, len(packed), lanes):
+                    sums = fma(load(tile, t * TILE_QUERIES + q), load(scratch.factors, q), sums)
+                out[np.uint64(start + t)] += total(sums)
+        put_down(source, scratch, packed, depth)
+        first += len(packed)
 
 
-@implements(_write_rows, Computed)
+@implements(write_rows, Computed)
 def _write_computed(
     source: Computed,
     scratch: Scratch,
@@ -220,13 +212,12 @@ def _write_computed(
     padded: bool,
 ) -> None:
     queries, targets = (columns, rows) if padded else (rows, columns)
-    tile = scratch.tile
-    for first in range(0, len(queries), scratch.capacity):
-        packed = queries[first : first + scratch.capacity]
-        _pack(source, scratch, packed, 1)
+    tile, first = scratch.tile, 0
+    while first < len(queries):
+        packed, depth = take_up(source, scratch, queries[first:])
         for start in range(0, len(targets), TILE_TARGETS):
             some = targets[start : start + TILE_TARGETS]
-            _compute_tile(source, scratch, packed, some)
+            write_tile(source, scratch, packed, depth, some)
             if padded:
                 for t in range(len(some)):
                     position = starts[start + t] + first
@@ -237,33 +228,29 @@ def _write_computed(
                     position = starts[first + q] + start
                     for t in range(len(some)):
                         out[np.uint64(position + t)] = at(tile, t * TILE_QUERIES + q)
-        _pack(source, scratch, packed, 0)
+        put_down(source, scratch, packed, depth)
+        first += len(packed)
 
 
-def _multiply(rows: Rows, targets: Indices, panels: Floats, q: int, tile: Floats) -> None:
-    """tile[t, q + lane] = x_targets[t] · the query in that lane of the panel that starts at q."""
-    raise NotImplementedError("compiled code only")
+@implements(take_up, Computed)
+def _take_up_computed(source: Computed, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
+    count, depth = pack(source.queries, queries, scratch)
+    for q in range(count):
+        scratch.offsets[q] = at(source.query_offsets, queries[q])
+    return queries[:count], depth
 
 
-@inner
-def _pack(source: Computed, scratch: Scratch, queries: Indices, keep: int) -> None:
-    """Put the queries into the panels or, with `keep=0`, take them out again."""
-    rows, lanes = source.queries, width(scratch.panels)
-    for q in range(len(queries)):
-        scratch.offsets[q] = keep * source.query_offsets[queries[q]]
-        lane = (q - q % lanes) * rows.n_features + q % lanes
-        start, stop = span(rows, queries[q])
-        for k in range(stop - start):
-            position = np.uint64(lane + column(rows, start, k) * lanes)
-            scratch.panels[position] = at(rows.values, start + k) if keep else 0
+@implements(put_down, Computed, inlined=True)
+def _put_down_computed(source: Computed, scratch: Scratch, queries: Indices, depth: int) -> None:
+    unpack(source.queries, queries, depth, scratch)
 
 
-@inner
-def _compute_tile(source: Computed, scratch: Scratch, queries: Indices, targets: Indices) -> None:
-    """tile[t, q] = K(queries[q], targets[t]) for packed queries. Spare lanes stay finite."""
+@implements(write_tile, Computed)
+def _write_computed_tile(
+    source: Computed, scratch: Scratch, queries: Indices, depth: int, targets: Indices
+) -> None:
     tile, lanes = scratch.tile, width(scratch.tile)
-    for q in range(0, len(queries), lanes):
-        _multiply(source.targets, targets, scratch.panels, q, tile)
+    multiply(source.targets, targets, source.queries, queries, depth, scratch)
     for t in range(len(targets)):
         offset = at(source.target_offsets, targets[t])
         for q in range(0, len(queries), lanes):
@@ -286,55 +273,3 @@ def _recompute_near(source: Computed, queries: Indices, target: int, out: Floats
             limit = 128 / source.curve.scale
             distance = squared_distance(source.queries, queries[q], source.targets, target, limit)
             out[q] = 2.0 ** (-source.curve.scale / 2 * distance) if distance <= limit else 0
-
-
-@inline
-def _start_of(rows: DenseRows, targets: Indices, t: int) -> int:
-    return int(at(targets, min(t, len(targets) - 1)) * rows.n_features)  # the last row pads
-
-
-@implements(_multiply, DenseRows, inlined=True)
-def _multiply_dense(
-    rows: DenseRows, targets: Indices, panels: Floats, q: int, tile: Floats
-) -> None:
-    values, lanes = rows.values, width(panels)
-    for t in range(0, len(targets), 6):
-        r0, r1 = _start_of(rows, targets, t), _start_of(rows, targets, t + 1)
-        r2, r3 = _start_of(rows, targets, t + 2), _start_of(rows, targets, t + 3)
-        r4, r5 = _start_of(rows, targets, t + 4), _start_of(rows, targets, t + 5)
-        s0 = s1 = s2 = s3 = s4 = s5 = full(panels, 0)
-        for k in range(rows.n_features):
-            line = load(panels, q * rows.n_features + k * lanes)
-            s0 = fma(line, at(values, r0 + k), s0)
-            s1 = fma(line, at(values, r1 + k), s1)
-            s2 = fma(line, at(values, r2 + k), s2)
-            s3 = fma(line, at(values, r3 + k), s3)
-            s4 = fma(line, at(values, r4 + k), s4)
-            s5 = fma(line, at(values, r5 + k), s5)
-        store(tile, t * TILE_QUERIES + q, s0)
-        store(tile, (t + 1) * TILE_QUERIES + q, s1)
-        store(tile, (t + 2) * TILE_QUERIES + q, s2)
-        store(tile, (t + 3) * TILE_QUERIES + q, s3)
-        store(tile, (t + 4) * TILE_QUERIES + q, s4)
-        store(tile, (t + 5) * TILE_QUERIES + q, s5)
-
-
-@implements(_multiply, SparseRows, inlined=True)
-def _multiply_sparse(
-    rows: SparseRows, targets: Indices, panels: Floats, q: int, tile: Floats
-) -> None:
-    values, columns, lanes = rows.values, rows.columns, width(panels)
-    panel = q * rows.n_features
-    for t in range(len(targets)):
-        k, stop = span(rows, targets[t])
-        s0 = s1 = s2 = s3 = full(panels, 0)  # four sums hide the latency of each other
-        while k + 3 < stop:
-            s0 = fma(load(panels, panel + at(columns, k) * lanes), at(values, k), s0)
-            s1 = fma(load(panels, panel + at(columns, k + 1) * lanes), at(values, k + 1), s1)
-            s2 = fma(load(panels, panel + at(columns, k + 2) * lanes), at(values, k + 2), s2)
-            s3 = fma(load(panels, panel + at(columns, k + 3) * lanes), at(values, k + 3), s3)
-            k += 4
-        while k < stop:
-            s0 = fma(load(panels, panel + at(columns, k) * lanes), at(values, k), s0)
-            k += 1
-        store(tile, t * TILE_QUERIES + q, (s0 + s1) + (s2 + s3))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.compute.jit import compiled
-from widemargin.kernels.blocks import Scratch, Source, add_products, write_rows
+from widemargin.compute.jit import compiled, inline
+from widemargin.kernels.blocks import Source, add_products, write_rows
+from widemargin.kernels.panels import Scratch
 
 WORTH_CACHING = 5.0  # cycles for a kernel value above which reading it back is cheaper
 READ_WORK = 1.2  # cycles to read one back
@@ -104,6 +105,13 @@ def plan_moves(
         moves.kept_starts[counts[KEPT]] = cache.slot[i] * n
         moves.kept_steps[counts[KEPT]] = steps[k]
         counts[KEPT] += 1
+
+
+@inline
+def row_work(moves: Moves, entry_work: float) -> float:
+    """The cycles that `apply_moves` takes for each variable."""
+    counts = moves.counts
+    return float((counts[DIRECT] + counts[FRESH]) * entry_work + counts[KEPT] * READ_WORK)
 
 
 @compiled

@@ -1,56 +1,158 @@
-"""Evaluate a fitted model's Σ β_i K(x_i, x) on new rows."""
+"""Evaluate a fitted model's sums Σ β_i K(x_i, x) on new rows.
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Any
+The new rows go into the lanes, and the support vectors stream past them once.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.compute.threads import Team
+from widemargin.compute.jit import compiled, inner
+from widemargin.compute.lanes import at, fma, full, load, store, width
+from widemargin.compute.threads import SHARE_WORK, Team, thread_count
 from widemargin.compute.working_copy import Layout
-from widemargin.kernels.blocks import Computed
+from widemargin.kernels.blocks import Computed, Source, put_down, take_up, write_tile
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
+from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch
 
 FLOAT32_ERROR = 1e-4  # float32 rows are scored in float32 if scores stay about this accurate
+RUN = 5 * TILE_TARGETS  # vectors whose terms are summed before the sums go on in float64
+PIECE_VALUES = 2**16  # new rows are converted in pieces that stay in cache
+VALUE_WORK = 2.0  # cycles to convert and pack one of their values
+
+
+class Terms(NamedTuple):
+    """Runs of vectors, whose sums with each row of factors go to one of the scores."""
+
+    vectors: Indices
+    factors: Floats  # [output, vector]
+    starts: Indices  # of each run, and the end
+    routes: Indices  # [run, output]
+    n_scores: int
+
+    @classmethod
+    def in_groups(
+        cls, vectors: Indices, factors: Floats, sizes: Indices, routes: Indices
+    ) -> "Terms":
+        """From the size and the routes of each group of vectors."""
+        ends = sizes.cumsum()
+        starts = np.union1d(np.arange(0, len(vectors), RUN), np.append(ends, 0)).astype(np.intp)
+        factors = np.require(factors, np.float64, ["C", "A", "W", "E"])
+        own = routes[ends.searchsorted(starts[:-1], side="right")]
+        return cls(vectors, factors, starts, np.ascontiguousarray(own), int(routes.max()) + 1)
+
+    def of_values(self, K: Floats) -> Floats:
+        """The scores [row, score], given the kernel values [row, vector]."""
+        out = np.zeros((self.n_scores, len(K)))
+        for start, stop, routes in zip(self.starts, self.starts[1:], self.routes, strict=False):
+            out[routes] += self.factors[:, start:stop] @ K[:, self.vectors[start:stop]].T
+        return out.T
+
+    def of_rows(self, matrix: KernelMatrix, ids: Indices) -> Floats:
+        """The scores [row, score] of some of the matrix's own rows."""
+        out = np.zeros((self.n_scores, len(ids)))
+        scratch, work = matrix.scratch(len(self.factors)), self.work(matrix)
+
+        def part(some: slice) -> None:
+            _add_scores(matrix.source, scratch, self, ids[some], out, some.start)
+
+        Team(1).split(part, len(ids), len(ids) * work)
+        return out.T
+
+    def work(self, matrix: KernelMatrix) -> float:
+        """Roughly the cycles for one row."""
+        return len(self.vectors) * (matrix.work + len(self.factors) / 8) + 2 * self.routes.size
 
 
 class Expansion:
     """Support vectors, kept in the form that the kernel loops read."""
 
-    def __init__(self, vectors: Matrix, kernel: Kernel) -> None:
-        self.vectors, self.kernel = vectors, kernel
+    def __init__(self, vectors: Matrix, kernel: Kernel, terms: Terms) -> None:
+        self._vectors, self._kernel, self._terms = vectors, kernel, terms
         self._layout = Layout.choose(vectors)
-        self._matrices: dict[Any, KernelMatrix] = {}
 
-    def sums(self, X: Matrix, terms: Sequence[tuple[Indices, Floats]], team: Team) -> list[Floats]:
-        """For each (some vectors, their factors by output): the sums, a row for each x."""
-        with np.errstate(all="ignore"):  # the caller refuses what is not finite
-            if X.dtype == np.float32 and self._float32_will_do(terms):
-                sums = self._sums(X, terms, np.float32, team)
-                if all(np.isfinite(part).all() for part in sums):
-                    return sums
-            return self._sums(X, terms, np.float64, team)
+    def scores(self, X: Matrix, n_jobs: int | None) -> Floats:
+        """[row, score]. The caller refuses what is not finite."""
+        if X.dtype == np.float32 and self._single is not None:
+            scores = self._scores(X, self._single, n_jobs)
+            if np.isfinite(scores).all():
+                return scores
+        return self._scores(X, self._double, n_jobs)
 
-    def _float32_will_do(self, terms: Sequence[tuple[Indices, Floats]]) -> bool:
-        matrix = self._matrix(np.float32)
-        errors = sum(factors**2 @ matrix.rounding[some] ** 2 for some, factors in terms)
-        return matrix.in_range and bool(np.max(errors) < FLOAT32_ERROR**2)
+    @cached_property
+    def _double(self) -> KernelMatrix:
+        return KernelMatrix.in_layout(self._vectors, self._kernel, self._layout, np.float64)
 
-    def _matrix(self, dtype: Any) -> KernelMatrix:
-        if dtype not in self._matrices:
-            self._matrices[dtype] = KernelMatrix.in_layout(
-                self.vectors, self.kernel, self._layout, dtype
-            )
-        return self._matrices[dtype]
+    @cached_property
+    def _single(self) -> KernelMatrix | None:
+        matrix = KernelMatrix.in_layout(self._vectors, self._kernel, self._layout, np.float32)
+        errors = np.square(self._terms.factors) @ np.square(matrix.rounding)
+        return matrix if matrix.in_range and errors.max() < FLOAT32_ERROR**2 else None
 
-    def _sums(
-        self, X: Matrix, terms: Sequence[tuple[Indices, Floats]], dtype: Any, team: Team
-    ) -> list[Floats]:
-        matrix, rows = self._matrix(dtype), self._layout.rows(X, dtype)
-        offsets = self.kernel.offsets(rows, self._layout.centre)[0].astype(dtype)
-        assert isinstance(matrix.source, Computed)
-        source = matrix.source._replace(targets=rows, target_offsets=offsets)
-        matrix, targets = dataclasses.replace(matrix, source=source), np.arange(rows.n_rows)
-        return [matrix.multiply(some, factors, targets, team) for some, factors in terms]
+    def _scores(self, X: Matrix, matrix: KernelMatrix, n_jobs: int | None) -> Floats:
+        n, size = X.shape[0], X.size
+        out, work = np.zeros((self._terms.n_scores, n)), n * self._terms.work(matrix)
+        work += size * VALUE_WORK
+        if work < 2 * SHARE_WORK or n == 1:
+            self._add(X, matrix, out, 0)
+            return out.T
+        step = TILE_QUERIES * (1 + PIECE_VALUES * n // (TILE_QUERIES * size + 1))
+
+        def part(some: slice) -> None:
+            with np.errstate(all="ignore"):
+                for first in range(some.start, some.stop, step):
+                    self._add(X[first : min(first + step, some.stop)], matrix, out, first)
+
+        with Team(thread_count(n_jobs)) as team:
+            team.split(part, n, work)
+        return out.T
+
+    def _add(self, X: Matrix, matrix: KernelMatrix, out: Floats, first: int) -> None:
+        source: Any = matrix.source
+        rows = self._layout.rows(X, matrix.dtype)
+        offsets = self._kernel.offsets(rows, self._layout).astype(matrix.dtype, copy=False)
+        source = Computed(source.curve, rows, offsets, source.targets, source.target_offsets)
+        scratch = matrix.scratch(len(self._terms.factors))
+        _add_scores(source, scratch, self._terms, np.arange(rows.n_rows), out, first)
+
+
+@compiled
+def _add_scores(
+    source: Source, scratch: Scratch, terms: Terms, queries: Indices, out: Floats, first: int
+) -> None:
+    """out[score, first + q] += that score of queries[q]."""
+    done = 0
+    while done < len(queries):
+        packed, depth = take_up(source, scratch, queries[done:])
+        for run in range(len(terms.routes)):
+            begin, end = terms.starts[run], terms.starts[run + 1]
+            for start in range(begin, end, TILE_TARGETS):
+                some = terms.vectors[start : min(start + TILE_TARGETS, end)]
+                write_tile(source, scratch, packed, depth, some)
+                _add_tile(scratch, terms.factors, start, len(some), len(packed), start > begin)
+            for m in range(len(terms.factors)):
+                scores = out[terms.routes[run, m], first + done :]
+                sums = scratch.factors[m * TILE_QUERIES :]
+                for q in range(len(packed)):
+                    scores[q] += sums[q]
+        put_down(source, scratch, packed, depth)
+        done += len(packed)
+
+
+@inner
+def _add_tile(
+    scratch: Scratch, factors: Floats, start: int, count: int, queries: int, onto: bool
+) -> None:
+    """Into `scratch.factors`, or `onto` what that holds."""
+    tile = scratch.tile
+    for m in range(len(factors)):
+        own = m * factors.shape[1] + start
+        for q in range(0, queries, width(tile)):
+            odd = full(tile, 0)
+            even = load(scratch.factors, m * TILE_QUERIES + q) if onto else odd
+            for t in range(count):  # two sums hide the latency of each other
+                even, odd = odd, fma(load(tile, t * TILE_QUERIES + q), at(factors, own + t), even)
+            store(scratch.factors, m * TILE_QUERIES + q, even + odd)

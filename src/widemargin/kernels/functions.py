@@ -14,6 +14,7 @@ from widemargin.compute.arrays import Floats
 from widemargin.compute.jit import inline
 from widemargin.compute.lanes import exp2, maximum, where_greater
 from widemargin.compute.rows import Rows, project, squared_norms
+from widemargin.compute.working_copy import Layout
 
 POWER_OF_TWO, POWER, TANH = range(3)
 # ‖x‖² + ‖z‖² − 2x·z loses digits far from the origin. Past an offset of this size, the
@@ -56,28 +57,30 @@ class Kernel:
             return Curve(POWER_OF_TWO, 2 * self.gamma * _LOG2_E, 1)
         return Curve(TANH if self.name == "sigmoid" else POWER, self.gamma, self.degree)
 
-    def offsets(self, rows: Rows, centre: Floats) -> tuple[Floats, Floats]:
-        """For rows that had `centre` subtracted: their offsets, and how far rounding carries.
+    def offsets(self, rows: Rows, layout: Layout, norms: Floats | None = None) -> Floats:
+        """Of rows in this layout, whose squared `norms` may be known."""
+        if self.name == "rbf":
+            return -_LOG2_E * self.gamma * (squared_norms(rows) if norms is None else norms)
+        along = np.zeros(rows.n_rows)
+        if layout.shifted and self.name != "centred":
+            project(rows, np.arange(rows.n_rows), layout.centre, layout.squared_shift / 2, along)
+        return self.gamma * along + self.coef0 / 2
+
+    def magnitudes(self, norms: Floats, offsets: Floats) -> Floats:
+        """How far rounding carries, for rows with these squared norms and offsets.
 
         An error of one part in 1/ε in the arithmetic changes a kernel value of row i by up
-        to about ε times the second result's i-th entry.
+        to about ε times the i-th result.
         """
-        norms = squared_norms(rows)
         if self.name == "rbf":
             # Only rows close to row i have a kernel value worth counting, and they share its norm.
             spread = 2 * self.gamma * norms
-            return -_LOG2_E / 2 * spread, 1 + np.minimum(spread, 2 * FAR) + np.sqrt(spread)
-        if self.name == "centred":
-            centre = np.zeros_like(centre)
-        along = np.empty(rows.n_rows)
-        project(rows, np.arange(rows.n_rows), centre, 0.0, along)
-        offsets = self.gamma * (along + centre @ centre / 2) + self.coef0 / 2
-        largest = (
-            self.gamma * np.sqrt(norms * norms.max()) + np.abs(offsets) + np.abs(offsets).max()
-        )
+            return np.asarray(1 + np.minimum(spread, 2 * FAR) + np.sqrt(spread))
+        sizes = np.abs(offsets)
+        largest: Floats = self.gamma * np.sqrt(norms * norms.max()) + sizes + sizes.max()
         if self.name == "sigmoid":
-            return offsets, 1 + largest
-        return offsets, max(self.degree, 1) * largest**self.degree
+            return 1 + largest
+        return max(self.degree, 1) * largest**self.degree
 
 
 @inline

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.compute.rows import Rows, SparseRows, mean_length
-from widemargin.compute.threads import Team
+from widemargin.compute.rows import Rows, SparseRows, mean_length, squared_norms
+from widemargin.compute.threads import SHARE_WORK, Team
 from widemargin.compute.working_copy import SPARSE_COST, Layout
-from widemargin.kernels.blocks import Computed, Scratch, Source, Stored, add_products, write_rows
+from widemargin.kernels.blocks import Computed, Source, Stored, run_add_products, run_write_rows
 from widemargin.kernels.functions import Kernel
+from widemargin.kernels.panels import TILE_QUERIES, Scratch
 
 STORED_WORK = 1.5  # cycles to look a value up
+WORTH_MIRRORING = 4.0  # cycles
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
 
@@ -31,7 +33,6 @@ class KernelMatrix:
 
     source: Source
     dtype: np.dtype[Any]
-    n_features: int
     work: float  # cycles for one value
     rounding: Floats  # for each query row, the error to expect in its kernel values
     definite: bool = True
@@ -58,11 +59,12 @@ class KernelMatrix:
         """A working copy of X in this precision."""
         with np.errstate(all="ignore"):  # overflow shows in `rounding`, and is refused there
             rows = layout.rows(X, dtype)
-            offsets, magnitudes = kernel.offsets(rows, layout.centre)
-            offsets = offsets.astype(dtype)
+            norms = squared_norms(rows)
+            offsets = kernel.offsets(rows, layout, norms)
+            magnitudes, offsets = kernel.magnitudes(norms, offsets), offsets.astype(dtype)
         source = Computed(kernel.curve, rows, offsets, rows, offsets)
         rounding = float(np.finfo(dtype).eps) / 2 * magnitudes
-        return cls(source, np.dtype(dtype), X.shape[1], entry_work(rows), rounding, kernel.definite)
+        return cls(source, np.dtype(dtype), entry_work(rows), rounding, kernel.definite)
 
     @classmethod
     def of_values(cls, K: Floats) -> "KernelMatrix":
@@ -74,7 +76,7 @@ class KernelMatrix:
         if np.abs(K @ probe - probe @ K).max() > noise:
             K = np.ascontiguousarray((K + K.T) / 2)
         rounding = np.finfo(np.float64).eps * np.sqrt(sizes) * np.sqrt(sizes.max())
-        return cls(Stored(K, np.arange(len(K))), np.dtype(np.float64), 1, STORED_WORK, rounding)
+        return cls(Stored(K, np.arange(len(K))), np.dtype(np.float64), STORED_WORK, rounding)
 
     @property
     def in_range(self) -> bool:
@@ -87,36 +89,43 @@ class KernelMatrix:
     def stored(self, order: Indices, team: Team) -> "KernelMatrix":
         """The same matrix with every value computed, and kept with its rows in this order."""
         source = Stored(self.square(order, team), order.argsort())
-        return replace(
-            self, source=source, n_features=1, work=STORED_WORK, _local=threading.local()
-        )
+        return replace(self, source=source, work=STORED_WORK, _local=threading.local())
 
     def scratch(self, n_outputs: int = 1) -> Scratch:
         """The calling thread's own."""
         made = self._local.__dict__.setdefault("made", {})
         if n_outputs not in made:
-            made[n_outputs] = Scratch.create(self.n_features, n_outputs, self.dtype)
+            targets = self.source.targets if isinstance(self.source, Computed) else None
+            made[n_outputs] = Scratch.create(targets, n_outputs, self.dtype)
         scratch: Scratch = made[n_outputs]
         return scratch
 
     def multiply(self, queries: Indices, factors: Floats, targets: Indices, team: Team) -> Floats:
-        """K[targets, queries] @ factors.T, for one row of factors an output."""
-        out, flat = np.zeros((len(targets), len(factors))), factors.astype(np.float64).ravel()
+        """K[targets, queries] @ factors."""
+        out = np.zeros(len(targets))
 
         def part(some: slice) -> None:
-            scratch = self.scratch(len(factors))
-            add_products(self.source, scratch, queries, flat, targets[some], out[some].ravel())
+            run_add_products(
+                self.source, self.scratch(), queries, factors, targets[some], out[some]
+            )
 
-        team.split(part, len(targets), len(queries) * len(targets) * (self.work + len(factors) / 8))
+        team.split(part, len(targets), len(queries) * len(targets) * self.work)
         return out
 
     def square(self, ids: Indices, team: Team) -> Floats:
-        """K[ids, ids]."""
-        out = np.empty(len(ids) ** 2, self.dtype)
-        starts = np.arange(len(ids)) * len(ids)
+        """K[ids, ids]. Where values cost more than copies, only half of them are computed."""
+        n = len(ids)
+        out, halved = np.empty((n, n), self.dtype), self.work > WORTH_MIRRORING
+        band = min(TILE_QUERIES, 32 * (1 + n // 256))
 
-        def part(some: slice) -> None:
-            write_rows(self.source, self.scratch(), ids[some], ids, out, starts[some], False)
+        def part(first: int) -> None:
+            some, start = slice(first, first + band), first * halved
+            starts = np.arange(n)[some] * n + start
+            scratch = self.scratch()
+            run_write_rows(self.source, scratch, ids[some], ids[start:], out.ravel(), starts, False)
+            if halved:
+                out[first + band :, some] = out[some, first + band :].T
 
-        team.split(part, len(ids), len(out) * self.work)
-        return out.reshape(len(ids), len(ids))
+        with team.subteam(team.size if n * n * self.work > SHARE_WORK else 1) as helpers:
+            helpers.map(part, range(0, n, band))
+        return out

@@ -242,7 +242,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
     def _state(self, rows: Rows) -> Learners:
         state = Learners(*self._learners)
         if state.weights.shape[1:] != (len(self.classes_), len(state.waves) or rows.n_features):
-            raise ValueError("The internal representation of OnlineSVC was altered")
+            raise self._altered()
         return state
 
     def _temper(self) -> Temper:

@@ -3,15 +3,20 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from widemargin.compute.arrays import Indices
 from widemargin.compute.threads import single_threaded_blas
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Solution
-from widemargin.solvers.reuse import Inheritance, Solver
+from widemargin.solvers.reuse import Inheritance
+from widemargin.solvers.tasks import Solver, Tasks
 
+STACK_WORK = 3e6  # cycles in one stack: enough to hide the Python around it
 THREADED_SIZE = 1500  # below this many variables in all, starting a thread costs more than it saves
 
 
@@ -29,52 +34,65 @@ class Settings:
     inherited: Inheritance = field(default_factory=Inheritance)
 
 
-@dataclass(frozen=True)
-class Task:
-    """A problem that is only built when its turn comes, so that few are in memory at once."""
-
-    size: int
-    build: Callable[[], Any]
-    key: int = 0  # its place among all of a model's binary problems
-
-
-def solve_all(solver: Solver, tasks: Sequence[Task], settings: Settings) -> list[Solution]:
+def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution]:
     """One solution for each task. Threads take whole problems, or share one if there are few."""
     batch = _Batch(solver, tasks, settings)
-    with single_threaded_blas():
-        waiting = list(range(len(tasks)))
-        # Under a time limit every problem first gets its share. Any time left goes to the rest.
-        while waiting:
+    batch.solve_stacked()
+    waiting = [k for k, solution in enumerate(batch.solutions) if solution is None]
+    # Under a time limit every problem first gets its share. Any time left goes to the rest.
+    while waiting:
+        with single_threaded_blas():
             batch.solve(waiting)
-            cut_short = [k for k in waiting if not batch.solutions[k].converged]
-            if len(cut_short) == len(waiting) or not time.monotonic() < batch.deadline < math.inf:
-                break
-            waiting = cut_short
-    return [batch.solutions[k] for k in range(len(tasks))]
+        cut_short = [k for k in waiting if not batch.solutions[k].converged]
+        if len(cut_short) == len(waiting) or not time.monotonic() < batch.deadline < math.inf:
+            break
+        waiting = cut_short
+    return batch.solutions
 
 
 class _Batch:
-    def __init__(self, solver: Solver, tasks: Sequence[Task], settings: Settings) -> None:
+    def __init__(self, solver: Solver, tasks: Tasks, settings: Settings) -> None:
         self.solver, self.tasks, self.settings = solver, tasks, settings
         self.deadline = settings.started + settings.max_time
-        self.solutions: dict[int, Solution] = {}
-        self._size = sum(task.size for task in tasks)
-        self._shares = [0.0] * len(tasks)
+        self._sizes: list[int] = tasks.sizes.tolist()
+        self.solutions: list[Any] = [None] * len(self._sizes)
+        self._shares, self._size = [0.0] * len(self._sizes), sum(self._sizes)
         self._done = 0.0
         self._lock = threading.Lock()
 
+    def solve_stacked(self) -> None:
+        """Try the solver's shortcut on the small problems."""
+        settings, work = self.settings, self.solver.stacked_work(self.tasks.sizes)
+        small = np.flatnonzero(work < np.inf)
+        if len(small) == 0:
+            return
+        numbers = work[small].cumsum() // STACK_WORK
+        stacks = np.split(small, np.flatnonzero(np.diff(numbers)) + 1) if numbers[-1] else [small]
+
+        def solve_stack(places: Indices) -> None:
+            if time.monotonic() < self.deadline:
+                control = Control(settings.tol, team, settings.max_iter)
+                found = self.solver.solve_stack(self.tasks.stack(places), control)
+                for k, solution in zip(places.tolist(), found, strict=True):
+                    self.solutions[k] = solution
+                    if solution and settings.report is not None:
+                        self._report(k, 1.0)
+
+        with settings.inherited.team.subteam(settings.threads) as team:
+            team.map(solve_stack, stacks)
+
     def solve(self, chosen: list[int]) -> None:
         settings = self.settings
-        unstarted = sum(self.tasks[k].size for k in chosen)
+        unstarted = sum(self._sizes[k] for k in chosen)
         threads = settings.threads if unstarted >= THREADED_SIZE else 1
         team = settings.inherited.team.subteam(min(threads, len(chosen)))
 
         def solve_one(k: int) -> None:
             nonlocal unstarted
-            task, now = self.tasks[k], time.monotonic()
+            size, key, now = self._sizes[k], int(self.tasks.keys[k]), time.monotonic()
             with self._lock:
-                share = min(1.0, team.size * task.size / unstarted)
-                unstarted -= task.size
+                share = min(1.0, team.size * size / unstarted)
+                unstarted -= size
             deadline = now + share * (self.deadline - now)
             report = None if settings.report is None else lambda done: self._report(k, done)
             with team.subteam(threads // team.size) as helpers:
@@ -82,22 +100,22 @@ class _Batch:
                     settings.tol, helpers, settings.max_iter, deadline, settings.seed, report
                 )
                 solution = settings.inherited.memory.solve(
-                    task.key, self.solver, task.build(), control
+                    key, self.solver, self.tasks.build(key), control
                 )
-            solution = replace(solution, scores=None)
-            earlier = self.solutions.get(k)
+            solution = solution._replace(scores=None)
+            earlier = self.solutions[k]
             if earlier is None or solution.converged or _better(solution, earlier):
                 self.solutions[k] = solution
             if report is not None:
                 report(1.0)
 
         with team:  # the largest first, so that threads finish together
-            team.map(solve_one, sorted(chosen, key=lambda k: -self.tasks[k].size))
+            team.map(solve_one, sorted(chosen, key=lambda k: -self._sizes[k]))
 
     def _report(self, k: int, share: float) -> None:
         assert self.settings.report is not None
         with self._lock:
-            self._done += max(share - self._shares[k], 0.0) * self.tasks[k].size / self._size
+            self._done += max(share - self._shares[k], 0.0) * self._sizes[k] / self._size
             self._shares[k] = max(share, self._shares[k])
             self.settings.report(self._done)
 

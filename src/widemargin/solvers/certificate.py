@@ -19,17 +19,10 @@ def dual_bound(problem: DualProblem, beta: Floats, squared_norm: float) -> float
     return value
 
 
-def certify(
-    problem: DualProblem, scores: Floats, squared_norm: float, dual: float, held: float = 0.0
-) -> Certificate:
-    """Bound the optimum from above by the best multiple t·(w, b) of a model.
-
-    `scores` is f(x_i) for each variable, and `held` is Σ b·(the sum that b's equality holds).
-    Every positive multiple predicts the same labels, and the best one gives a far tighter
-    bound when C is large.
-    """
+def certify(problem: DualProblem, scores: Floats, squared_norm: float, dual: float) -> Certificate:
+    """The certificate of a model with these scores, given a dual bound."""
     room = np.empty(len(scores), np.intp)
-    primal, multiple = _primal_bound(problem, -problem.linear, scores, squared_norm, held, room)
+    primal, multiple = primal_bound(problem, -problem.linear, scores, squared_norm, 0.0, room)
     return Certificate(primal, dual, multiple)
 
 
@@ -43,7 +36,7 @@ def loss(problem: DualProblem, index: int, shortfall: float) -> float:
 
 
 @compiled
-def _primal_bound(
+def primal_bound(
     problem: DualProblem,
     targets: Floats,
     scores: Floats,
@@ -51,6 +44,12 @@ def _primal_bound(
     held: float,
     bent: Indices,
 ) -> tuple[float, float]:
+    """The objective of the best multiple t·(w, b) of a model, and t. `bent` is room.
+
+    `targets` is −p, `scores` is f(x_i), and `held` is Σ b·(the sum that b's equality holds).
+    Every positive multiple predicts the same labels, and the best one gives a far tighter
+    bound when C is large.
+    """
     if problem.hard:
         t = _feasible_multiple(problem, scores)
         return (t * t * squared_norm / 2, t) if t < np.inf else (np.inf, 1.0)
@@ -59,12 +58,14 @@ def _primal_bound(
         held, squared_norm, stiffness, problem.cost, targets, scores, problem.lower, problem.upper
     )
     left, right = 0.98, 1.02  # near the optimum this narrow bracket is enough, and is quick
-    t = minimise_along(ray, left, right, bent, 0.0)
-    if t == left:
-        t = minimise_along(ray, 0.0, left, bent, 0.0)
-    while t == right < 1e6:
-        left, right = right, 8 * right
+    while True:
         t = minimise_along(ray, left, right, bent, 0.0)
+        if t == left == 0.98:
+            left, right = 0.0, left
+        elif 1 < t == right < 1e6:
+            left, right = right, 8 * right
+        else:
+            break
     best, plain = t * (t * squared_norm / 2 + held), squared_norm / 2 + held
     for i in range(len(scores)):
         best += loss(problem, i, targets[i] - t * scores[i])

@@ -1,7 +1,6 @@
 """The one problem that every solver takes, and the answer that each gives."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +54,7 @@ class Certificate(NamedTuple):
         return max(self.primal - self.dual, 0.0) / size if size else 0.0
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     """A model and its proof."""
 
     ids: Indices  # the data rows of the non-zero variables
@@ -136,19 +134,23 @@ def nu_regression(
 
 
 def nu_classification(ids: Indices, signs: Floats, weights: Floats, nu: float) -> DualProblem:
-    """The nearest points of two reduced convex hulls."""
-    order = np.argsort(signs < 0, kind="stable")
-    ids, signs, weights = ids[order], signs[order], weights[order]
-    split, half = int(np.count_nonzero(signs > 0)), nu * weights.sum() / 2
-    largest = 2 * min(weights[:split].sum(), weights[split:].sum()) / weights.sum()
+    """The nearest points of two reduced convex hulls.
+
+    The positive rows come first. For a stack, the next problem's rows follow the negative ones.
+    """
+    firsts = np.flatnonzero(np.append(True, signs[1:] != signs[:-1]))
+    totals, lengths = np.add.reduceat(weights, firsts), np.diff(firsts, append=len(ids))
+    both = totals[::2] + totals[1::2]
+    largest = (2 * totals / both.repeat(2)).min()
     if nu > largest * (1 + 1e-12):
         raise ValueError(
             f"The specified nu is infeasible: with these class sizes and weights it can be at "
             f"most {largest:.4g}, twice the smaller class's share, but it is {nu}."
         )
-    start = np.concatenate([_fill(weights[:split], half), -_fill(weights[split:], half)])
+    amounts = nu * both.repeat(2) / 2 + (weights.cumsum() - weights)[firsts]
+    start = signs * _fill(weights, amounts.repeat(lengths))
     problem = classification(ids, signs, weights, 1.0)
-    return problem._replace(linear=np.zeros(len(ids)), start=start, split=split)
+    return problem._replace(linear=np.zeros(len(ids)), start=start, split=int(firsts[1]))
 
 
 def one_class(ids: Indices, weights: Floats, nu: float) -> DualProblem:
@@ -165,7 +167,7 @@ def _two_sided(
     return problem._replace(linear=epsilon * signs - np.tile(targets, 2), hard=False)
 
 
-def _fill(limits: Floats, amount: float) -> Floats:
+def _fill(limits: Floats, amount: float | Floats) -> Floats:
     """Values up to their limits that sum to `amount`: the first ones full, the last ones 0."""
     before = np.cumsum(limits) - limits
     values: Floats = np.clip(amount - before, 0.0, limits)

@@ -2,22 +2,22 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import Team
-from widemargin.kernels.matrix import KernelMatrix
+from widemargin.kernels.matrix import STORED_WORK, KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.linear.evidence import restore_balance
 from widemargin.solvers.problem import DUST, DualProblem, Solution
-
-Solver: TypeAlias = Callable[[Any, Control], Solution]
+from widemargin.solvers.tasks import Solver
 
 WORTH_STORING = 2.5  # cycles for a kernel value above which many fits had better read it
 STORED_ROWS = 4000  # for one fit; with the root of their number, this bounds a stored matrix
+SURE_ROWS = 400  # any problem takes about this many kernel values for each of its rows
 WORTH_TRIMMING = 1000  # rows; a smaller problem is solved afresh in less time
 SPARE_ROWS = 2  # a refit sees this many rows beyond the margin for each support vector
 
@@ -36,14 +36,17 @@ class Workspace:
             self._solver = self._solver or make()
             return self._solver
 
-    def share(self, matrix: KernelMatrix, room: int, groups: Indices | None) -> KernelMatrix:
-        """The matrix, computed in full if it is small and will be read often.
+    def share(
+        self, matrix: KernelMatrix, room: int, sizes: Indices, groups: Indices | None
+    ) -> KernelMatrix:
+        """The matrix, computed in full if problems of these `sizes` would soon pay that back.
 
         Rows of one of the `groups` are read together, so they are stored together.
         """
-        n = len(matrix.rounding)
-        small = n * n <= min(STORED_ROWS**2 * self._fits, room / matrix.dtype.itemsize)
-        if self._fits >= 4 and small and matrix.work > WORTH_STORING:
+        n, work = len(matrix.rounding), matrix.work
+        searched = self._fits >= 4 and work > WORTH_STORING and n * n <= STORED_ROWS**2 * self._fits
+        saved = sizes @ np.minimum(sizes, SURE_ROWS) * (work - STORED_WORK)
+        if (searched or saved > n * n * (work / 2 + 2)) and n * n * matrix.dtype.itemsize <= room:
             order = np.arange(n) if groups is None else groups.argsort(kind="stable")
             with Team(self._threads) as team:
                 matrix = matrix.stored(order, team)
@@ -81,7 +84,7 @@ class Path(Memory):
                 ratio = min(max(-(problem.linear @ beta) / (curvature + 1e-100), 1.0), ratio)
             problem = _started(problem, ratio * beta)
         solution = solver(problem, control)
-        self._last[key] = replace(solution, scores=None), problem.cost[0]
+        self._last[key] = solution._replace(scores=None), problem.cost[0]
         return solution
 
 
@@ -104,7 +107,7 @@ class Refits(Memory):
             margins = -problem.linear * solution.scores
             count = (1 + SPARE_ROWS) * max(len(solution.ids), int((margins < 1).sum())) + 50
             near = problem.ids[margins.argpartition(min(count, len(margins) - 1))[:count]]
-            self._first[key] = replace(solution, scores=None), near
+            self._first[key] = solution._replace(scores=None), near
             return solution
         first, near = self._first[key]
         members = np.flatnonzero(np.isin(problem.ids, near, kind="table"))

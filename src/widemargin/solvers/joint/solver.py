@@ -15,12 +15,13 @@ from widemargin.solvers.joint.sequential import Sequential
 from widemargin.solvers.linear.goal import HOPELESS_GAP, pursue
 from widemargin.solvers.linear.newton import FIRST_STIFFNESS
 from widemargin.solvers.problem import LARGEST_COST, ScalingError, Solution
+from widemargin.solvers.tasks import Solver
 
 LARGEST_MODEL = 4000  # weights; Newton's system and its factor then take 256 MB
 FEWEST_EPOCHS = 20
 
 
-class JointSolver:
+class JointSolver(Solver):
     """Crammer and Singer's machine on X."""
 
     def __init__(self, X: Matrix, *, intercept: bool) -> None:

@@ -1,29 +1,103 @@
-"""The kernel solver on the linear kernel, for the problems that the linear solvers do not take."""
+"""The linear kernel: by the linear solvers where they apply, else by the kernel solver."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from widemargin.compute.arrays import Matrix
+from widemargin.compute.arrays import Indices, Matrix
 from widemargin.compute.rows import as_matrix
 from widemargin.compute.working_copy import Layout
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.kernel.solver import KernelSolver
-from widemargin.solvers.problem import DualProblem, Solution
+from widemargin.solvers.linear.solver import LOOSEST_KKT_GAP, LinearSolver
+from widemargin.solvers.problem import Certificate, DualProblem, Solution
+from widemargin.solvers.tasks import Solver, Stack
+
+SMALL_PAIR = 400  # rows; for larger problems the linear solvers are quicker
+SHARPER = 0.01  # a KKT violation of this share of tol nearly always proves the gap too
 
 
-class PlainKernelSolver:
+class PlainKernelSolver(Solver):
     """For problems with Σβ = 0. The origin is immaterial to them, so it is put in the data."""
 
-    def __init__(self, X: Matrix, cache_bytes: int) -> None:
-        self._X, self._layout = X, Layout.choose(X)
-        matrix = KernelMatrix.of_rows(X, Kernel("centred"), self._layout)
+    def __init__(self, X: Matrix, cache_bytes: int, *, precise: bool = False) -> None:
+        self._X, self._layout, kernel = X, Layout.choose(X), Kernel("centred")
+        if precise:
+            matrix = KernelMatrix.in_layout(X, kernel, self._layout, np.float64)
+        else:
+            matrix = KernelMatrix.of_rows(X, kernel, self._layout)
         self._solver = KernelSolver(matrix, cache_bytes)
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
         """A solution that also holds its weights."""
-        solution, centre = self._solver(problem, control), self._layout.centre
-        w = solution.beta @ as_matrix(self._layout.rows(self._X[solution.ids], np.float64))
-        return replace(solution, intercepts=solution.intercepts - w @ centre, weights=w)
+        return self._with_weights([self._solver(problem, control)])[0]
+
+    def stacked_work(self, sizes: Indices) -> Any:
+        """As the kernel solver's."""
+        return self._solver.stacked_work(sizes)
+
+    def solve_stack(
+        self, stack: Stack, control: Control, *, relative: bool = False
+    ) -> Sequence[Solution | None]:
+        """Solutions that also hold their weights."""
+        found = self._solver.solve_stack(stack, control, relative=relative)
+        weighted = iter(self._with_weights(list(filter(None, found))) if any(found) else ())
+        return [solution and next(weighted) for solution in found]
+
+    def _with_weights(self, solutions: list[Solution]) -> list[Solution]:
+        used, places = np.unique(np.concatenate([s.ids for s in solutions]), return_inverse=True)
+        starts = np.cumsum([0, *(len(s.ids) for s in solutions)])
+        beta = np.concatenate([s.beta for s in solutions])
+        rows = as_matrix(self._layout.rows(self._X[used], np.float64))
+        weights = sp.csr_array((beta, places, starts), (len(solutions), len(used))) @ rows
+        weights = weights.toarray() if sp.issparse(weights) else weights
+        shifts = np.einsum("ij,j->i", weights, self._layout.centre).tolist()
+        return [
+            Solution(s.ids, s.beta, s.intercepts - shift, *s[3:7], w, s.scores)
+            for s, w, shift in zip(solutions, weights, shifts, strict=True)
+        ]
+
+
+class LinearKernelSolver(Solver):
+    """The linear solvers, with the kernel solver's shortcut where small problems are many."""
+
+    def __init__(self, X: Matrix, cache_bytes: int) -> None:
+        self._X, self._cache_bytes = X, cache_bytes
+
+    def __call__(self, problem: DualProblem, control: Control) -> Solution:
+        """Converge on both the gap and the KKT violation."""
+        return self._linear(problem, control)
+
+    def stacked_work(self, sizes: Indices) -> Any:
+        """A lone problem is not worth the kernel solver's own copy of the rows."""
+        if len(sizes) == 1 or sizes.min() > SMALL_PAIR:
+            return super().stacked_work(sizes)
+        return np.where(sizes > SMALL_PAIR, np.inf, self._plain.stacked_work(sizes))
+
+    def solve_stack(self, stack: Stack, control: Control) -> Sequence[Solution | None]:
+        """Like the linear solvers, it gives the multiple of the model that the gap is for."""
+        found = self._plain.solve_stack(stack, replace(control, tol=SHARPER * control.tol))
+        return [solution and _proved(solution, control.tol) for solution in found]
+
+    @cached_property
+    def _linear(self) -> LinearSolver:
+        return LinearSolver(self._X, kkt=True)
+
+    @cached_property
+    def _plain(self) -> PlainKernelSolver:
+        return PlainKernelSolver(self._X, self._cache_bytes, precise=True)
+
+
+def _proved(solution: Solution, tol: float) -> Solution | None:
+    ids, beta, b, squared_norm, certificate, _, steps, w, _ = solution
+    primal, dual, t = certificate
+    if w is None or certificate.gap > min(tol, LOOSEST_KKT_GAP) or abs(t - 1) > tol / 10:
+        return None
+    certificate = Certificate(primal, dual, 1.0)
+    return Solution(ids, beta, t * b, t * t * squared_norm, certificate, True, steps, t * w)

@@ -6,19 +6,11 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inner
-from widemargin.kernels.blocks import Scratch, Source, write_rows
-from widemargin.kernels.cache import (
-    DIRECT,
-    FRESH,
-    KEPT,
-    READ_WORK,
-    Moves,
-    RowCache,
-    apply_moves,
-    plan_moves,
-)
+from widemargin.kernels.blocks import Source, write_rows
+from widemargin.kernels.cache import Moves, RowCache, apply_moves, plan_moves, row_work
+from widemargin.kernels.panels import Scratch
 from widemargin.solvers.kernel.block import Block, add_violators, keep_free
-from widemargin.solvers.kernel.smo import optimise_block, padded
+from widemargin.solvers.kernel.smo import STEP_OVERHEAD, STEPS_PER_MEMBER, optimise_block, padded
 from widemargin.solvers.kernel.state import DualState, extremes, group_count, place
 
 FIRST_BLOCK = 32  # small first blocks spare the rows of variables that will return to zero
@@ -26,7 +18,6 @@ USUAL_BLOCK = 256  # it grows past this to hold the free variables, at the squar
 SMALL_PASSES = 6.0  # but only after this many passes over them: a narrow kernel needs no more
 # A block is solved to a share of the whole problem's violation: further if every violator is in it.
 FULL_BLOCK_GOAL, BLOCK_GOAL = 0.1, 0.005
-STEPS_PER_MEMBER = 16  # and for no longer than this
 
 # Places in `Progress.counts`.
 SIZE, MEMBERS, MISSING, STEPS, CANDIDATES, PENDING = range(6)
@@ -114,9 +105,8 @@ def run_rounds(
             free = 0
         counts[SIZE] = min(max(2 * free, USUAL_BLOCK), 2 * size, limits.block_size)
 
-        new_rows = moves.counts[DIRECT] + moves.counts[FRESH]
-        update_work = n * (new_rows * limits.entry_work + moves.counts[KEPT] * READ_WORK)
-        work += update_work + steps * (count + 150)
+        update_work = n * row_work(moves, limits.entry_work)
+        work += update_work + steps * (count + STEP_OVERHEAD)
         if update_work > limits.shared_work:
             counts[PENDING] = UPDATE
             return violation, work, update_work

@@ -22,6 +22,8 @@ from widemargin.compute.lanes import (
 from widemargin.solvers.kernel.block import Block
 from widemargin.solvers.kernel.state import DualState, group_count
 
+STEPS_PER_MEMBER = 16  # the most on one block before its gradient is renewed
+STEP_OVERHEAD = 150  # cycles of a step, besides one for each member
 _TINY = 1e-30
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline
+from widemargin.compute.lanes import at
 from widemargin.solvers.problem import DualProblem
 
 
@@ -28,21 +29,17 @@ class DualState(NamedTuple):
     at_bound: Flags
 
     @classmethod
+    def blank(cls, problem: DualProblem, beta: Floats, gradient: Floats) -> "DualState":
+        """On these arrays. Each variable has yet to be `place`d."""
+        n = len(beta)
+        marks = np.empty(n), np.empty(n), np.empty(n, np.bool_)
+        return cls(problem.ids, problem.lower, problem.upper, problem.split, beta, gradient, *marks)
+
+    @classmethod
     def at_start(cls, problem: DualProblem, gradient: Floats) -> "DualState":
         """The state at `problem.start`, which has this gradient."""
-        n = len(problem.ids)
-        state = cls(
-            problem.ids,
-            problem.lower,
-            problem.upper,
-            problem.split,
-            np.empty(n),
-            gradient,
-            np.empty(n),
-            np.empty(n),
-            np.empty(n, np.bool_),
-        )
-        assign(state, np.arange(n), problem.start)
+        state = cls.blank(problem, np.empty(len(gradient)), gradient)
+        assign(state, np.arange(len(gradient)), problem.start)
         return state
 
 
@@ -79,15 +76,10 @@ def group_span(state: DualState, group: int) -> tuple[int, int]:
 def extremes(state: DualState, group: int) -> tuple[float, float]:
     """The least gradient that can rise, and the greatest that can fall."""
     start, stop = group_span(state, group)
-    gradient, no_rise, no_fall = (
-        state.gradient[start:],
-        state.no_rise[start:],
-        state.no_fall[start:],
-    )
     low, high = np.inf, -np.inf
-    for i in range(stop - start):
-        low = min(low, gradient[i] + no_rise[i])
-        high = max(high, gradient[i] - no_fall[i])
+    for i in range(start, stop):
+        low = min(low, at(state.gradient, i) + at(state.no_rise, i))
+        high = max(high, at(state.gradient, i) - at(state.no_fall, i))
     return low, high
 
 
@@ -95,12 +87,6 @@ def groups(state: DualState) -> list[slice]:
     """The variables of each equality."""
     both = [slice(0, state.split), slice(state.split, None)]
     return both[: 1 + (state.split < len(state.beta))]
-
-
-def violation(state: DualState) -> float:
-    """The KKT violation."""
-    ends = (extremes(state, group) for group in range(len(groups(state))))
-    return max(0.0, *(high - low for low, high in ends))
 
 
 def slack(state: DualState) -> Floats:
@@ -131,14 +117,3 @@ def unsettled(state: DualState, most: int) -> Indices:
                 members = members[order[:count]]
             chosen[some][members] = True
     return np.flatnonzero(chosen)
-
-
-def intercepts(state: DualState) -> Floats:
-    """Each equality's multiplier: from its free variables or, failing those, the middle."""
-    values = []
-    for group, some in enumerate(groups(state)):
-        levels = state.gradient[some][~state.at_bound[some]]
-        if len(levels) == 0:
-            levels = np.array([end for end in extremes(state, group) if np.isfinite(end)] or [0.0])
-        values.append(-levels.sum() / len(levels))
-    return np.array(values)

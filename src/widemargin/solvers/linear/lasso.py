@@ -35,6 +35,7 @@ from widemargin.solvers.linear.conjugate import improve_face
 from widemargin.solvers.linear.evidence import Evidence, restore_balance, scores_of, weighted_sum
 from widemargin.solvers.linear.goal import HOPELESS_GAP, Watch, pursue
 from widemargin.solvers.problem import Certificate, DualProblem, ScalingError, Solution
+from widemargin.solvers.tasks import Solver
 
 EXACT_SIZE = 1000  # problems with fewer values get a few steps more, towards the last digits
 FIRST_FEATURES = 100  # the working set is this many violators, plus as many as are non-zero
@@ -42,8 +43,8 @@ MODEL_GOAL = 0.1  # each model is solved to this share of the present violation
 EPOCHS, TURNS = 8, 4  # of coordinate descent before each turn of conjugate gradients
 
 
-class LassoSolver:
-    """Solves squared-hinge problems under the L1 penalty, from any number of threads."""
+class LassoSolver(Solver):
+    """For squared-hinge problems under the L1 penalty."""
 
     def __init__(self, X: Matrix, *, intercept: bool) -> None:
         self._X, self._intercept = X, intercept

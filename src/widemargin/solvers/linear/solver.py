@@ -16,6 +16,7 @@ from widemargin.solvers.linear.goal import HOPELESS_GAP, pursue
 from widemargin.solvers.linear.newton import Newton
 from widemargin.solvers.linear.wide import LARGEST_FACTOR
 from widemargin.solvers.problem import DualProblem, NotSeparableError, ScalingError, Solution
+from widemargin.solvers.tasks import Solver
 
 LOOSEST_KKT_GAP = 1e-4  # what is proved at the least when `tol` is a KKT violation
 EXACT_GAP = 1e-14
@@ -25,8 +26,8 @@ FEWEST_EPOCHS = 5  # coordinate descent goes first once Newton's factors cost th
 MOST_EPOCHS = 200
 
 
-class LinearSolver:
-    """Solves any number of problems over one working copy of X, from any number of threads."""
+class LinearSolver(Solver):
+    """Over one working copy of X."""
 
     def __init__(self, X: Matrix, *, intercept: bool = True, kkt: bool = False) -> None:
         """With `kkt`, `tol` limits the KKT violation as well as the gap."""

@@ -42,14 +42,6 @@ class Pace(NamedTuple):
     batch: int
 
 
-def roles(sides: Indices, n_classes: int) -> tuple[Indices, Floats]:
-    """A lesson's `problems` and `signs`, from each problem's positive and negative class."""
-    if sides[0, 1] < 0:
-        return np.tile(np.arange(n_classes), (n_classes, 1)), 2 * np.eye(n_classes) - 1
-    places = sides.ravel().argsort(kind="stable").reshape(n_classes, -1)
-    return places // 2, 1.0 - 2 * (places % 2)
-
-
 @inline
 def pull(rows: Rows, i: int, sign: float, w: Floats, b: float) -> float:
     """The hinge's slope by the score, negated: the row's sign if it violates the margin."""
