@@ -18,7 +18,7 @@ lint: .venv/dev
 # make benchmark DATA=FOLDER rewrites the tables in docs/. The two variables slow BLAS down.
 benchmark: .venv/dev
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	for script in speed choosing streams files service scale exactness; do \
+	for script in speed sweep interfaces choosing streams files service scale exactness; do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 			$(BIN)/python -m benchmarks.$$script --data $(DATA) --write docs || exit 1; \
 	done

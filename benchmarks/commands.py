@@ -1,16 +1,19 @@
 """Run the command line as a user does."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 WIDEMARGIN = (sys.executable, "-m", "widemargin")
+# A child's peak memory starts at its parent's, so a small process stands between.
+_STOPWATCH = """import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def figures(command: str) -> dict:
@@ -21,11 +24,10 @@ def figures(command: str) -> dict:
 
 def cost(*words) -> tuple[float, float]:
     """A whole process's seconds and peak megabytes."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    seconds, kilobytes = subprocess.check_output(
+        [sys.executable, "-S", "-c", _STOPWATCH, *map(str, words)]
+    ).split()
+    return float(seconds), int(kilobytes) / 1024
 
 
 def as_csv(X: np.ndarray, y: np.ndarray, path: Path) -> Path:

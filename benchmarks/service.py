@@ -23,13 +23,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 import widemargin
 from benchmarks.commands import WIDEMARGIN
 from benchmarks.tables import run_suites
 from widemargin.online.sequential import difference_of_arms
 from widemargin.workflow.experiment_log import ExperimentLog
+
+TRAINING_ROWS = {"linear": None, "rbf": 5000}
 
 
 def _adult(folder: Path) -> pd.DataFrame:
@@ -39,7 +41,7 @@ def _adult(folder: Path) -> pd.DataFrame:
     )
 
 
-def peer(folder: Path) -> None:
+def peer(folder: Path, kernel: str) -> None:
     """The same model in scikit-learn, on the same FastAPI and uvicorn, with no log or metrics."""
     table, app = _adult(folder), FastAPI()
     y, numbers = table.pop("label"), list(table.select_dtypes("number"))
@@ -47,7 +49,10 @@ def peer(folder: Path) -> None:
     columns = make_column_transformer(
         (scaling, numbers), remainder=OneHotEncoder(handle_unknown="ignore")
     )
-    model = make_pipeline(columns, LinearSVC()).fit(table, y)
+    svm = LinearSVC() if kernel == "linear" else SVC()
+    model = make_pipeline(columns, svm).fit(
+        table[: TRAINING_ROWS[kernel]], y[: TRAINING_ROWS[kernel]]
+    )
 
     async def predict(request: Request) -> Response:
         scores = model.decision_function(pd.DataFrame((await request.json())["rows"]))
@@ -73,17 +78,18 @@ def _running(*command):
 
 
 @contextmanager
-def _prepared(folder: Path):
+def _prepared(folder: Path, kernel: str = "linear", rows: int = 1):
     """A folder with two models, the command that serves the first, and requests for it."""
     table = _adult(folder)
     with tempfile.TemporaryDirectory() as work:
         for name, C in (("model", 1), ("other", 0.1)):
-            widemargin.save(
-                widemargin.train(table, "label", kernel="linear", C=C, hold_out=0).model,
-                Path(work, name),
-            )
+            options = {"gamma": "scale"} if kernel == "rbf" else {}
+            known = table[: TRAINING_ROWS[kernel]]
+            trained = widemargin.train(known, "label", kernel=kernel, C=C, hold_out=0, **options)
+            widemargin.save(trained.model, Path(work, name))
+        records = table.drop(columns="label")[: max(1000, rows)].to_dict("records")
         bodies = itertools.cycle(
-            [{"rows": [row]} for row in table.drop(columns="label")[:1000].to_dict("records")]
+            [{"rows": records[first : first + rows]} for first in range(0, len(records), rows)]
         )
         yield (
             Path(work),
@@ -135,21 +141,25 @@ def _load(port: int, bodies, count: int, connections: int, every=lambda _: None)
 
 
 def throughput(folder: Path) -> Iterator[str]:
-    """One row of adult (6 numbers, 8 categories) a request, on one worker."""
-    yield "| Service | Connections | Requests a second | Median, ms | p99, ms |\n|---|--:|--:|--:|--:|"
-    theirs = (
-        sys.executable,
-        "-c",
-        f"from benchmarks.service import *; peer(Path({str(folder)!r}))",
-    )
-    with _prepared(folder) as (_, ours, bodies):
-        for name, command in (("widemargin, with its log", ours), ("scikit-learn", theirs)):
-            with _running(*command) as (_, port):
-                _load(port, bodies, 200, 1)
-                for connections in (1, 16):
-                    rate, latencies, answers = _load(port, bodies, 5000, connections)
-                    assert {status for status, _ in answers} == {200}
-                    yield f"| {name} | {connections} | {rate:,.0f} | {1e3 * np.median(latencies):.2f} | {1e3 * np.quantile(latencies, 0.99):.2f} |"
+    """Rows of adult (6 numbers, 8 categories), on one worker."""
+    yield "| Model | Rows a request | Connections | Requests a second, ours / peer | Ratio | Median, ms | p99, ms |\n|---|--:|--:|--:|--:|--:|--:|"
+    for kernel, (rows, count) in itertools.product(
+        TRAINING_ROWS, ((1, 2000), (100, 200), (10_000, 5))
+    ):
+        script = f"from benchmarks.service import *; peer(Path({str(folder)!r}), {kernel!r})"
+        found: dict[int, list] = {1: [], 16: []} if rows == 1 else {1: []}
+        with _prepared(folder, kernel, rows) as (_, ours, bodies):
+            for command in (ours, (sys.executable, "-c", script)):
+                with _running(*command) as (_, port):
+                    _load(port, bodies, count // 10 + 1, 1)
+                    for connections, figures in found.items():
+                        rate, latencies, answers = _load(port, bodies, count, connections)
+                        assert {status for status, _ in answers} == {200}
+                        figures.append((rate, *1e3 * np.quantile(latencies, [0.5, 0.99])))
+        for connections, figures in found.items():
+            rates, *waits = np.transpose(figures)
+            cells = " | ".join(f"{mine:,.2f} / {theirs:,.2f}" for mine, theirs in waits)
+            yield f"| {kernel} | {rows:,} | {connections} | {rates[0]:,.1f} / {rates[1]:,.1f} | **{rates[0] / rates[1]:.1f}** | {cells} |"
 
 
 def endurance(folder: Path) -> Iterator[str]:

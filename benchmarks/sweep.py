@@ -45,8 +45,9 @@ KERNEL_FITS = [
     *(Case(data, "SVC", one_core=True) for data in (_USUAL, _WIDE, G(3000, 3000))),
     *(Case(data, "SVC", {"probability": True}) for data in (_USUAL, G(2000, 20, 50))),
     *(Case(data, kind) for kind in ("NuSVC", "SVR", "NuSVR", "OneClassSVM") for data in (_TINY, "breast_cancer", _USUAL, _WORDS, _WIDE)),
-    *(Case(G(2000, 10), kind, params) for kind in ("SVR", "NuSVR") for params in ({"kernel": "linear"}, {"C": 1000})),
+    *(Case(G(2000, 10), kind, params) for kind in ("SVR", "NuSVR") for params in ({"kernel": "linear"}, {"C": 100})),
     Case(_USUAL, "NuSVC", {"kernel": "linear"}),
+    *(Case(G(2000, 20, 200), kind, params) for kind, params in (("NuSVC", {}), ("SVC", {"kernel": "linear"}), ("SVC", {"C": 1e4}))),
 ]  # fmt: skip
 
 _LINEAR = ({}, {"loss": "hinge"}, {"penalty": "l1"})

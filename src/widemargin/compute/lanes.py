@@ -52,6 +52,12 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [position])
 
 
+def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = context.get_value_type(signature.return_type)
+    address = _address(context, builder, signature, arguments)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
+
+
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
     return builder.shuffle_vector(vector, vector, mask)
@@ -168,14 +174,7 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
 @intrinsic
 def load(typing: Any, array: Any, position: Any) -> Any:
     """The line of values that starts at `position`."""
-    lanes = Lanes(array.dtype)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = context.get_value_type(lanes)
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
-
-    return lanes(array, position), generate
+    return Lanes(array.dtype)(array, position), _emit_load
 
 
 @intrinsic
@@ -191,15 +190,26 @@ def store(typing: Any, array: Any, position: Any, values: Any) -> Any:
 
 
 @intrinsic
-def widest(typing: Any, first: Any, second: Any) -> Any:
-    """Both lines as one value if the processor has the registers for six such, else the first."""
-    lanes = Lanes(first.dtype, _WIDEST_LINES)
+def widest(typing: Any, line: Any) -> Any:
+    """Zeros in two lines if the processor has the registers for six such values, else in one."""
+    lanes = Lanes(line.dtype, _WIDEST_LINES)
+    return lanes(line), lambda context, *_: ir.Constant(context.get_value_type(lanes), None)
+
+
+@intrinsic
+def load_lines(typing: Any, like: Any, array: Any, position: Any, step: Any) -> Any:
+    """A value like `like`: the line at `position`, and any second one `step` further on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        order = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), list(range(lanes.count)))
-        return builder.shuffle_vector(*arguments, order)
+        _, values, first, further = arguments
+        lines = [
+            _emit_load(context, builder, Lanes(array.dtype)(array, position), (values, each))
+            for each in (first, builder.add(first, further))
+        ]
+        order = ir.Constant(ir.VectorType(ir.IntType(32), like.count), list(range(like.count)))
+        return builder.shuffle_vector(*lines, order)
 
-    return lanes(first, second), generate
+    return like(like, array, position, step), generate
 
 
 @intrinsic

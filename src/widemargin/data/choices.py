@@ -6,6 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from widemargin.data.dialect import Expected
+
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
@@ -43,3 +45,7 @@ class Choices:
     embed: str | None = None
     handwriting: Annotated[bool, Parameter(negative=())] = False
     exact_labels: Annotated[bool, Parameter(negative=())] = False
+
+    def expected(self, *, chunked: bool = False) -> Expected:
+        """What these choices tell a reader of the file."""
+        return Expected((self.target,) if self.target else (), chunked=chunked)

@@ -28,6 +28,7 @@ from widemargin.solvers.reuse import Inheritance, Workspace
 PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
 FEW_VALUES = 2**22
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_NUMBERS = {int, float}
 _CSR = sp.csr_array, sp.csr_matrix
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -48,10 +49,10 @@ class Estimator(BaseEstimator):
         return ValueError(f"The internal representation of {type(self).__name__} was altered")
 
     def _check_rows(self, X: Any, *, reset: bool = False) -> Matrix:
-        state = vars(self)
-        known = not (reset or "feature_names_in_" in state)
-        if known and _is_plain(X) and X.shape[1] == state.get("n_features_in_"):
-            return X
+        if not reset:
+            rows = _as_array(X, self.__dict__.get("feature_names_in_"))
+            if _is_plain(rows) and rows.shape[1] == self.__dict__.get("n_features_in_"):
+                return rows
         return validate_data(self, X, reset=reset, **_ARRAYS)
 
 
@@ -202,6 +203,17 @@ class SupportVectorMachine(Estimator):
             f"{cause}. {type(self).__name__} has not converged: its relative duality gap is "
             f"{self.dual_gap_:.2g}. Feature scaling or a smaller C usually helps."
         )
+
+
+def _as_array(X: Any, names: NDArray[Any] | None) -> Any:
+    """A few rows of numbers as an array, if any column names are `names`. Else None or X."""
+    if names is not None:
+        table = type(X).__name__ == "DataFrame" and hasattr(X, "iloc") and X.size < FEW_VALUES
+        X = X.to_numpy() if table and X.columns.tolist() == names.tolist() else None
+    elif type(X) is list and len(X) == 1 and type(X[0]) is list and {*map(type, X[0])} <= _NUMBERS:
+        X = np.array(X)
+    whole = type(X) is np.ndarray and X.dtype.kind in "iu" and X.size < FEW_VALUES
+    return X.astype(np.float64) if whole else X
 
 
 def _is_plain(X: Any) -> bool:

@@ -251,13 +251,15 @@ def _write_computed_tile(
 ) -> None:
     tile, lanes = scratch.tile, width(scratch.tile)
     multiply(source.targets, targets, source.queries, queries, depth, scratch)
-    for t in range(len(targets)):
-        offset = at(source.target_offsets, targets[t])
-        for q in range(0, len(queries), lanes):
-            product = load(tile, t * TILE_QUERIES + q)
-            argument = fma(product, source.curve.scale, load(scratch.offsets, q) + offset)
-            store(tile, t * TILE_QUERIES + q, apply_curve(source.curve, argument))
-        if source.curve.shape == POWER_OF_TWO and not offset > -FAR:
+    curve = source.curve
+    for q in range(0, len(queries), lanes):
+        own = load(scratch.offsets, q)
+        for t in range(len(targets)):
+            offset = own + at(source.target_offsets, at(targets, t))
+            argument = fma(load(tile, t * TILE_QUERIES + q), curve.scale, offset)
+            store(tile, t * TILE_QUERIES + q, apply_curve(curve, argument))
+    for t in range(len(targets) if curve.shape == POWER_OF_TWO else 0):
+        if not at(source.target_offsets, at(targets, t)) > -FAR:
             _recompute_near(source, queries, targets[t], tile[t * TILE_QUERIES :])
 
 

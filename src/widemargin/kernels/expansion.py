@@ -28,7 +28,7 @@ class Terms(NamedTuple):
     """Runs of vectors, whose sums with each row of factors go to one of the scores."""
 
     vectors: Indices
-    factors: Floats  # [output, vector]
+    factors: Floats  # [vector, output]
     starts: Indices  # of each run, and the end
     routes: Indices  # [run, output]
     n_scores: int
@@ -37,10 +37,10 @@ class Terms(NamedTuple):
     def in_groups(
         cls, vectors: Indices, factors: Floats, sizes: Indices, routes: Indices
     ) -> "Terms":
-        """From the size and the routes of each group of vectors."""
+        """From a row of factors for each output, and each group's size and routes."""
         ends = sizes.cumsum()
         starts = np.union1d(np.arange(0, len(vectors), RUN), np.append(ends, 0)).astype(np.intp)
-        factors = np.require(factors, np.float64, ["C", "A", "W", "E"])
+        factors = np.array(factors.T, np.float64, order="C")
         own = routes[ends.searchsorted(starts[:-1], side="right")]
         return cls(vectors, factors, starts, np.ascontiguousarray(own), int(routes.max()) + 1)
 
@@ -48,13 +48,13 @@ class Terms(NamedTuple):
         """The scores [row, score], given the kernel values [row, vector]."""
         out = np.zeros((self.n_scores, len(K)))
         for start, stop, routes in zip(self.starts, self.starts[1:], self.routes, strict=False):
-            out[routes] += self.factors[:, start:stop] @ K[:, self.vectors[start:stop]].T
+            out[routes] += (K[:, self.vectors[start:stop]] @ self.factors[start:stop]).T
         return out.T
 
     def of_rows(self, matrix: KernelMatrix, ids: Indices) -> Floats:
         """The scores [row, score] of some of the matrix's own rows."""
         out = np.zeros((self.n_scores, len(ids)))
-        scratch, work = matrix.scratch(len(self.factors)), self.work(matrix)
+        scratch, work = matrix.scratch(self.factors.shape[1]), self.work(matrix)
 
         def part(some: slice) -> None:
             _add_scores(matrix.source, scratch, self, ids[some], out, some.start)
@@ -64,7 +64,7 @@ class Terms(NamedTuple):
 
     def work(self, matrix: KernelMatrix) -> float:
         """Roughly the cycles for one row."""
-        return len(self.vectors) * (matrix.work + len(self.factors) / 8) + 2 * self.routes.size
+        return len(self.vectors) * (matrix.work + self.factors.shape[1] / 8) + 2 * self.routes.size
 
 
 class Expansion:
@@ -89,7 +89,7 @@ class Expansion:
     @cached_property
     def _single(self) -> KernelMatrix | None:
         matrix = KernelMatrix.in_layout(self._vectors, self._kernel, self._layout, np.float32)
-        errors = np.square(self._terms.factors) @ np.square(matrix.rounding)
+        errors = np.einsum("ij,i->j", np.square(self._terms.factors), np.square(matrix.rounding))
         return matrix if matrix.in_range and errors.max() < FLOAT32_ERROR**2 else None
 
     def _scores(self, X: Matrix, matrix: KernelMatrix, n_jobs: int | None) -> Floats:
@@ -115,7 +115,7 @@ class Expansion:
         rows = self._layout.rows(X, matrix.dtype)
         offsets = self._kernel.offsets(rows, self._layout).astype(matrix.dtype, copy=False)
         source = Computed(source.curve, rows, offsets, source.targets, source.target_offsets)
-        scratch = matrix.scratch(len(self._terms.factors))
+        scratch = matrix.scratch(self._terms.factors.shape[1])
         _add_scores(source, scratch, self._terms, np.arange(rows.n_rows), out, first)
 
 
@@ -132,27 +132,34 @@ def _add_scores(
             for start in range(begin, end, TILE_TARGETS):
                 some = terms.vectors[start : min(start + TILE_TARGETS, end)]
                 write_tile(source, scratch, packed, depth, some)
-                _add_tile(scratch, terms.factors, start, len(some), len(packed), start > begin)
-            for m in range(len(terms.factors)):
-                scores = out[terms.routes[run, m], first + done :]
-                sums = scratch.factors[m * TILE_QUERIES :]
+                _add_tile(scratch, terms.factors[start:], len(some), len(packed), start > begin)
+            routes, sums = terms.routes[run], scratch.factors
+            for m in range(len(routes) if len(packed) == 1 else 0):
+                out[np.uint64(routes[m]), first + done] += sums[m]
+            for m in range(len(routes) if len(packed) > 1 else 0):
+                scores = out[routes[m], first + done :]
                 for q in range(len(packed)):
-                    scores[q] += sums[q]
+                    scores[q] += at(sums, m * TILE_QUERIES + q)
         put_down(source, scratch, packed, depth)
         done += len(packed)
 
 
 @inner
-def _add_tile(
-    scratch: Scratch, factors: Floats, start: int, count: int, queries: int, onto: bool
-) -> None:
-    """Into `scratch.factors`, or `onto` what that holds."""
-    tile = scratch.tile
-    for m in range(len(factors)):
-        own = m * factors.shape[1] + start
+def _add_tile(scratch: Scratch, factors: Floats, count: int, queries: int, onto: bool) -> None:
+    """Into `scratch.factors`, or `onto` what that holds. A lone query's sums lie side by side."""
+    tile, sums, outputs = scratch.tile, scratch.factors, factors.shape[1]
+    if queries == 1:
+        sums[: 0 if onto else outputs] = 0
+        for t in range(count):
+            value = at(tile, t * TILE_QUERIES)
+            for m in range(outputs):
+                sums[m] += value * at(factors, t * outputs + m)
+        return
+    for m in range(outputs):
         for q in range(0, queries, width(tile)):
             odd = full(tile, 0)
-            even = load(scratch.factors, m * TILE_QUERIES + q) if onto else odd
+            even = load(sums, m * TILE_QUERIES + q) if onto else odd
             for t in range(count):  # two sums hide the latency of each other
-                even, odd = odd, fma(load(tile, t * TILE_QUERIES + q), at(factors, own + t), even)
-            store(scratch.factors, m * TILE_QUERIES + q, even + odd)
+                factor = at(factors, t * outputs + m)
+                even, odd = odd, fma(load(tile, t * TILE_QUERIES + q), factor, even)
+            store(sums, m * TILE_QUERIES + q, even + odd)

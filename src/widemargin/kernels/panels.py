@@ -4,7 +4,7 @@ Queries are packed into panels with one query in each lane. Target rows then str
 as they are stored, dense or sparse, so any subset of them can be named by an index array.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,7 +17,7 @@ from widemargin.compute.lanes import (
     at,
     fma,
     full,
-    load,
+    load_lines,
     store,
     widest,
     width,
@@ -27,9 +27,9 @@ from widemargin.compute.rows import DenseRows, Rows, SparseRows, dot, span
 TILE_QUERIES = 128
 TILE_TARGETS = 24  # a multiple of the six dense rows whose sums fill the registers
 DENSE_CHUNK = 256  # features whose panels stay in the first-level cache for a whole tile
-DENSE_BYTES, SPARSE_BYTES = 2**26, 2**18  # of panels; sparse ones are read in no order
+DENSE_BYTES, SPARSE_BYTES = 2**26, 2**19  # of panels; sparse ones are read in no order
 WIDE = 2048  # with more features, sparse panels only have places for their queries' columns
-WIDE_BYTES = 2**22
+WIDE_LINES = 2**16  # and beyond the first panel, for this many lines in all
 
 
 class Scratch(NamedTuple):
@@ -43,6 +43,7 @@ class Scratch(NamedTuple):
     # Empty unless the rows are sparse and wide.
     places: NDArray[np.uint32]  # for each column, 1 + its place, or 0
     met: SparseRows  # those values of a tile's targets that have a place
+    counting: Indices  # 0, 1, 2, ...
 
     @classmethod
     def create(cls, targets: Rows | None, n_outputs: int, dtype: DTypeLike) -> "Scratch":
@@ -50,10 +51,10 @@ class Scratch(NamedTuple):
         lanes, columns, longest = LINE_BYTES // np.dtype(dtype).itemsize, 0, 0
         n_features = 1 if targets is None else targets.n_features
         room = SPARSE_BYTES if isinstance(targets, SparseRows) else DENSE_BYTES
-        capacity = min(max(room // (2 * LINE_BYTES * n_features), 1) * 2 * lanes, TILE_QUERIES)
+        capacity = min(max(room // (LINE_BYTES * n_features), 1) * lanes, TILE_QUERIES)
         size = capacity * n_features
         if isinstance(targets, SparseRows) and n_features > WIDE:
-            capacity, size = TILE_QUERIES, max(lanes * n_features, lanes * WIDE_BYTES // LINE_BYTES)
+            capacity, size = TILE_QUERIES, lanes * max(n_features, WIDE_LINES)
             columns, longest = n_features, int(np.diff(targets.starts).max())
         lines = aligned_zeros((1 + n_outputs + TILE_TARGETS) * TILE_QUERIES, dtype)
         stored, split = TILE_TARGETS * longest + 1, (1 + n_outputs) * TILE_QUERIES
@@ -66,6 +67,7 @@ class Scratch(NamedTuple):
             capacity,
             np.zeros(columns, np.uint32),
             SparseRows(np.empty(stored, dtype), np.empty(stored, np.uint32), starts, 0, 0),
+            np.arange(TILE_TARGETS),
         )
 
 
@@ -111,33 +113,45 @@ def _multiply_dense(
     depth: int,
     scratch: Scratch,
 ) -> None:
-    values, panels, tile, lanes = rows.values, scratch.panels, scratch.tile, width(rows.values)
+    tile, lanes = scratch.tile, width(rows.values)
     if len(queries) == 1 and depth > 2 * lanes:  # the features then fill the lanes better
         query = others.values[at(queries, 0)]
         for t in range(len(targets)):
             store(tile, t * TILE_QUERIES, full(tile, dot(rows, at(targets, t), query)))
         return
-    zero = widest(full(tile, 0), full(tile, 0))
+    line = full(tile, 0)
+    pair = widest(line)
+    paired = (len(queries) + lanes - 1) // width(pair) * width(pair)
     for first in range(0, depth, DENSE_CHUNK):
-        for q in range(0, len(queries), width(zero)):
-            for t in range(0, len(targets), 6):
-                r0, r1 = _start_of(targets, t, depth), _start_of(targets, t + 1, depth)
-                r2, r3 = _start_of(targets, t + 2, depth), _start_of(targets, t + 3, depth)
-                r4, r5 = _start_of(targets, t + 4, depth), _start_of(targets, t + 5, depth)
-                s0 = s1 = s2 = s3 = s4 = s5 = zero
-                for k in range(first, min(first + DENSE_CHUNK, depth)):
-                    here = q * depth + k * lanes
-                    line = widest(load(panels, here), load(panels, here + depth * lanes))
-                    s0 = fma(line, at(values, r0 + k), s0)
-                    s1 = fma(line, at(values, r1 + k), s1)
-                    s2 = fma(line, at(values, r2 + k), s2)
-                    s3 = fma(line, at(values, r3 + k), s3)
-                    s4 = fma(line, at(values, r4 + k), s4)
-                    s5 = fma(line, at(values, r5 + k), s5)
-                for row, sums in enumerate((s0, s1, s2, s3, s4, s5)):
-                    here = (t + row) * TILE_QUERIES + q
-                    before = widest(load(tile, here), load(tile, here + lanes)) if first else zero
-                    store(tile, here, sums + before)
+        for q in range(0, paired, width(pair)):
+            _add_chunk(rows, targets, scratch, first, q, pair)
+        if paired < len(queries):
+            _add_chunk(rows, targets, scratch, first, paired, line)
+
+
+@inline
+def _add_chunk(
+    rows: DenseRows, targets: Indices, scratch: Scratch, first: int, q: int, zero: Any
+) -> None:
+    """The features from `first` on, for as many queries from `q` on as `zero` has lanes."""
+    values, depth, tile, lanes = rows.values, rows.n_features, scratch.tile, width(rows.values)
+    for t in range(0, len(targets), 6):
+        r0, r1 = _start_of(targets, t, depth), _start_of(targets, t + 1, depth)
+        r2, r3 = _start_of(targets, t + 2, depth), _start_of(targets, t + 3, depth)
+        r4, r5 = _start_of(targets, t + 4, depth), _start_of(targets, t + 5, depth)
+        s0 = s1 = s2 = s3 = s4 = s5 = zero
+        for k in range(first, min(first + DENSE_CHUNK, depth)):
+            line = load_lines(zero, scratch.panels, q * depth + k * lanes, depth * lanes)
+            s0 = fma(line, at(values, r0 + k), s0)
+            s1 = fma(line, at(values, r1 + k), s1)
+            s2 = fma(line, at(values, r2 + k), s2)
+            s3 = fma(line, at(values, r3 + k), s3)
+            s4 = fma(line, at(values, r4 + k), s4)
+            s5 = fma(line, at(values, r5 + k), s5)
+        here = t * TILE_QUERIES + q
+        for sums in (s0, s1, s2, s3, s4, s5):
+            store(tile, here, sums + load_lines(zero, tile, here, lanes) if first else sums)
+            here += TILE_QUERIES
 
 
 @inline
@@ -154,7 +168,7 @@ def _pack_sparse(rows: SparseRows, queries: Indices, scratch: Scratch) -> tuple[
         for q in range(count):
             start, stop = span(rows, queries[q])
             most = min(depth + stop - start, rows.n_features)
-            if (q - q % lanes + lanes) * most > len(scratch.panels):
+            if q >= lanes and (q - q % lanes + lanes) * most > lanes * WIDE_LINES:
                 count = q
                 break
             for k in range(start, stop):
@@ -196,26 +210,40 @@ def _multiply_sparse(
     depth: int,
     scratch: Scratch,
 ) -> None:
-    panels, lanes, wide = scratch.panels, width(rows.values), len(scratch.places) > 0
+    line, wide = full(rows.values, 0), len(scratch.places) > 0
     if wide:
         _keep_met(rows, targets, scratch)
-        rows = scratch.met
-    values, columns = rows.values, rows.columns
-    for q in range(0, len(queries), lanes):
-        panel = q * depth
-        for t in range(len(targets)):
-            k, stop = span(rows, t if wide else at(targets, t))
-            s0 = s1 = s2 = s3 = full(panels, 0)  # four sums hide the latency of each other
-            while k + 3 < stop:
-                s0 = fma(load(panels, panel + at(columns, k) * lanes), at(values, k), s0)
-                s1 = fma(load(panels, panel + at(columns, k + 1) * lanes), at(values, k + 1), s1)
-                s2 = fma(load(panels, panel + at(columns, k + 2) * lanes), at(values, k + 2), s2)
-                s3 = fma(load(panels, panel + at(columns, k + 3) * lanes), at(values, k + 3), s3)
-                k += 4
-            while k < stop:
-                s0 = fma(load(panels, panel + at(columns, k) * lanes), at(values, k), s0)
-                k += 1
-            store(scratch.tile, t * TILE_QUERIES + q, (s0 + s1) + (s2 + s3))
+        rows, targets = scratch.met, scratch.counting[: len(targets)]
+    pair = widest(line)
+    paired = (len(queries) + width(line) - 1) // width(pair) * width(pair)
+    for q in range(0, paired, width(pair)):
+        _write_sparse(rows, targets, scratch, depth, q, pair)
+    if paired < len(queries):
+        _write_sparse(rows, targets, scratch, depth, paired, line)
+
+
+@inline
+def _write_sparse(
+    rows: SparseRows, targets: Indices, scratch: Scratch, depth: int, q: int, zero: Any
+) -> None:
+    """For as many queries from `q` on as `zero` has lanes."""
+    values, columns, panels, lanes = rows.values, rows.columns, scratch.panels, width(rows.values)
+    own, step = q * depth, depth * lanes
+    for t in range(len(targets)):
+        k, stop = span(rows, at(targets, t))
+        s0 = s1 = s2 = s3 = zero  # four sums hide the latency of each other
+        while k + 3 < stop:
+            c0, c1 = own + at(columns, k) * lanes, own + at(columns, k + 1) * lanes
+            c2, c3 = own + at(columns, k + 2) * lanes, own + at(columns, k + 3) * lanes
+            s0 = fma(load_lines(zero, panels, c0, step), at(values, k), s0)
+            s1 = fma(load_lines(zero, panels, c1, step), at(values, k + 1), s1)
+            s2 = fma(load_lines(zero, panels, c2, step), at(values, k + 2), s2)
+            s3 = fma(load_lines(zero, panels, c3, step), at(values, k + 3), s3)
+            k += 4
+        while k < stop:
+            line = load_lines(zero, panels, own + at(columns, k) * lanes, step)
+            s0, k = fma(line, at(values, k), s0), k + 1
+        store(scratch.tile, t * TILE_QUERIES + q, (s0 + s1) + (s2 + s3))
 
 
 @inner

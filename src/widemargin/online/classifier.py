@@ -26,7 +26,7 @@ from widemargin.online.learners import Learners, Temper, learn_rows, score_rows
 from widemargin.online.monitor import Monitor
 from widemargin.selection.answers import Answers
 
-FIRST_STEPS = 20_000  # `fit` passes over few rows until it has taken this many steps
+FIRST_STEPS, MOST_PASSES = 20_000, 40  # `fit` passes over few rows until it reaches either
 MOST_CLASSES = 2000
 LARGEST_VALUE = 1e100
 _RULES = {
@@ -106,8 +106,9 @@ class OnlineSVC(ClassifierMixin, Estimator):
         weights, random = check_weights(sample_weight, len(y)), fresh._begin(X)
         rows, codes = fresh._rows(X), fresh._admit(y)
         weights *= fresh._class_weights(codes, codes)
-        for _ in range(math.ceil(FIRST_STEPS / len(y))):
-            fresh._learn(rows, random.permutation(len(y)), codes, weights, np.empty(0, np.bool_))
+        passes = min(math.ceil(FIRST_STEPS / len(y)), MOST_PASSES)
+        order = np.concatenate([random.permutation(len(y)) for _ in range(passes)])
+        fresh._learn(rows, order, codes, weights, np.empty(0, np.bool_))
         self.__dict__ = vars(self) | vars(fresh)
         if "feature_names_in_" not in vars(fresh):
             self.__dict__.pop("feature_names_in_", None)

@@ -77,14 +77,15 @@ class Learners(NamedTuple):
         return self._replace(weights=weights, intercepts=intercepts, owed=owed, ages=ages)
 
     def room(self) -> Floats:
-        """For the compiled functions: scaled columns, random features and scores."""
-        return np.empty((3, max(len(self.variances), len(self.waves), len(self.ages))))
+        """For the compiled functions: scaled columns, random features, scores and scales."""
+        return np.empty((4, max(len(self.variances), len(self.waves), len(self.ages))))
 
 
 @compiled
 def score_rows(rows: Rows, state: Learners, temper: Temper, room: Floats, out: Floats) -> None:
     """Each class's score, by the learner that leads."""
     learner = int(state.clocks[LEADER])
+    _write_scales(state, room)
     for i in range(rows.n_rows):
         if temper.scaled:
             _score(_features(rows, i, state, learner, room), 0, state, learner, out[i])
@@ -110,6 +111,7 @@ def learn_rows(
             continue
         if temper.scaled:
             _follow(rows, i, state, temper)
+            _write_scales(state, room)
         lead, steady_wrong = 0.0, False
         for learner in range(2):
             if temper.scaled:
@@ -151,14 +153,19 @@ def _follow(rows: Rows, i: int, state: Learners, temper: Temper) -> None:
         state.variances[j] = (1 - slow) * (state.variances[j] + slow * distance * distance)
 
 
-@inner
+@inline
+def _write_scales(state: Learners, room: Floats) -> None:
+    for j in range(len(state.variances)):
+        room[3, j] = 1 / math.sqrt(state.variances[j]) if state.variances[j] > 0 else 0.0
+
+
+@inline
 def _features(rows: Rows, i: int, state: Learners, learner: int, room: Floats) -> DenseRows:
     """A dense row, scaled and then perhaps through the random waves."""
     (start, stop), waves = span(rows, i), state.waves
     means = state.means[STEADY if len(waves) else learner]
     for j in range(stop - start):
-        distance = at(rows.values, start + j) - means[j]
-        value = distance / math.sqrt(state.variances[j]) if state.variances[j] > 0 else 0.0
+        value = (at(rows.values, start + j) - means[j]) * room[3, j]
         room[0, j] = min(max(value, -FURTHEST), FURTHEST)
     if len(waves) == 0:
         return DenseRows(room[:1], 1, stop - start)

@@ -14,7 +14,7 @@ from widemargin.compute.chunks import Chunk, Chunks
 from widemargin.compute.cluster import cluster_threads
 from widemargin.compute.memory import memory_limit
 from widemargin.data.choices import Choices
-from widemargin.data.dialect import Dialect, Expected
+from widemargin.data.dialect import Dialect
 from widemargin.data.examples import Examples, take_examples
 from widemargin.data.files import naming, read_chunks
 from widemargin.data.labels import match_labels
@@ -36,7 +36,7 @@ def sample_examples(
 ) -> Examples:
     """From one pass over all files."""
     sampler = Sampler(choices.target, seed)
-    expected = Expected((choices.target,) if choices.target else (), chunked=True)
+    expected = choices.expected(chunked=True)
     for path in paths:
         with naming(path):
             if unpacked_size(path) == 0 and (str(path) == "-" or path.is_fifo()):

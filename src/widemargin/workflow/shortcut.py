@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from widemargin.data.choices import Choices
-from widemargin.data.dialect import Dialect, Expected
+from widemargin.data.dialect import Dialect
 from widemargin.data.examples import Examples, take_examples
 from widemargin.data.files import naming, read_records
 from widemargin.data.sampling import as_one, expand
@@ -86,7 +86,7 @@ class Job:
 
 def read_examples(paths: Sequence[Path], dialect: Dialect, choices: Choices) -> Examples:
     """Training files, as one."""
-    expected, parts = Expected((choices.target,) if choices.target else ()), []
+    expected, parts = choices.expected(), []
     for path in paths:
         with naming(path):
             parts.append(read_records(path, dialect, expected))

@@ -2,9 +2,11 @@
 
 import itertools
 import warnings
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 
 import widemargin
 from widemargin.compute.arrays import Matrix
@@ -13,27 +15,28 @@ from widemargin.data.pictures import Pictures
 
 
 def warm_up() -> None:
-    """Fit and predict with each estimator on small problems of each form."""
+    """Fit and predict with each solver on small problems of each form."""
     random = np.random.default_rng(0)
-    tall, wide = (
-        random.standard_normal((600, 40)),
-        sp.random_array((300, 900), density=0.02, rng=random),
-    )
+    tall, wide = random.standard_normal((1200, 40)), sp.random_array((900, 3000), rng=random)
     normalised(Pictures(np.eye(8)[None]))
-    forms: list[Matrix] = [tall, tall.astype(np.float32), wide.tocsr()]
-    for X, classes in itertools.product(forms, (2, 3)):
+    # Small problems, a stored kernel and each precision take code of their own.
+    forms: list[Matrix] = [tall, tall[:60].astype(np.float32), wide.tocsr(), wide.tocsr()[:60]]
+    for X, classes, model in itertools.product(forms, (2, 3), _models()):
         y = np.arange(X.shape[0]) % classes
-        for model in (
-            widemargin.SVC(C=1000, probability=True),
-            widemargin.SearchCV(widemargin.SVC(), {"C": [1, 10], "gamma": [0.02]}),
-            widemargin.SVC(kernel="linear"),
-            widemargin.LinearSVC(),
-            widemargin.LinearSVC(penalty="l1"),
-            widemargin.LinearSVC(multi_class="crammer_singer"),
-            widemargin.SGDSVC(max_epochs=2),
-            widemargin.OnlineSVC(),
-        ):
-            with warnings.catch_warnings(action="ignore"):
-                model.fit(X, y).predict(X)
-            if hasattr(model, "partial_fit"):
-                model.partial_fit(X, y)
+        with warnings.catch_warnings(action="ignore"):
+            clone(model).fit(X, y).predict(X)
+        if hasattr(model, "partial_fit"):
+            clone(model).partial_fit(X, y)
+
+
+def _models() -> list[Any]:
+    return [
+        widemargin.SVC(C=1e4, gamma=1e-3, probability=True),
+        widemargin.SearchCV(widemargin.SVC(), {"C": [1, 1e4], "gamma": [0.002]}),
+        widemargin.SVC(kernel="linear"),
+        widemargin.LinearSVC(),
+        widemargin.LinearSVC(penalty="l1"),
+        widemargin.LinearSVC(multi_class="crammer_singer"),
+        widemargin.SGDSVC(max_epochs=2),
+        widemargin.OnlineSVC(),
+    ]

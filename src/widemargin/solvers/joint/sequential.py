@@ -4,110 +4,144 @@ Each step solves exactly for one row's β. The intercepts are multipliers, as in
 coordinate descent.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.compute.jit import compiled
+from widemargin.compute.jit import compiled, inner
 from widemargin.compute.rows import Rows, axpy, dot, fetch, mean_length, squared_norms
+from widemargin.compute.shuffle import shuffle
+from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
 from widemargin.solvers.joint.problem import JointEvidence, JointProblem, project_row
 from widemargin.solvers.linear.goal import Watch
 
-PENALTY_SHARE = 0.01  # ρ over the mean ‖x‖²
+PENALTY_SHARE = 0.03  # ρ over the mean ‖x‖²
 SHRINK = 0.1  # a class rests for a row once it is this many largest violations from moving
 CHECK_EPOCHS = 8  # the work, in epochs over everything, between looks at the true gap
+FEWEST_EPOCHS = 8  # likewise, before Newton steps may take over
+SCORE_OVERHEAD = 40  # cycles
+
+
+# Places in `Sweep.numbers`.
+THRESHOLD, GAP = range(2)
+
+
+class Sweep(NamedTuple):
+    """What the epochs carry along."""
+
+    model: Floats  # a class's weights lie together, because few classes are awake for any row
+    beta: Floats
+    awake: Flags  # [row, class]
+    active: Indices  # the rows with a class that is awake come first
+    curvatures: Floats
+    penalty: float  # ρ
+    imbalance: Floats
+    numbers: Floats
+    room: Floats
+    places: Indices
 
 
 class Sequential:
     """The method's state on one problem."""
 
-    def __init__(self, rows: Rows, problem: JointProblem, epochs: float, control: Control) -> None:
-        """It stalls after this many `epochs`."""
+    def __init__(self, rows: Rows, problem: JointProblem, budget: float, control: Control) -> None:
+        """It stalls after this much work, and some epochs over everything."""
         n, size = len(problem.ids), problem.n_classes
-        self.rows, self.problem, self.control, self._epochs = rows, problem, control, epochs
-        # A class's weights lie together, because few classes are awake for any row.
-        self.model, self.beta = np.zeros((size, rows.n_features + 1)), np.zeros((n, size))
+        self.rows, self.problem, self.control = rows, problem, control
         norms = squared_norms(rows)[problem.ids]
-        self._penalty = PENALTY_SHARE * (float(norms.mean()) or 1.0) * problem.intercept
-        self._curvatures = norms + self._penalty + 1e-9 * (norms.mean() or 1.0)
-        self._imbalance, self._threshold = np.zeros(size), np.inf
-        self._awake = np.ones((n, size), np.bool_)
-        self._active = np.arange(n)
-        self._random = np.random.default_rng(control.seed)
-        self._watch = Watch(patience=100)
-        self.steps, self._visits = 0, 0
+        typical = float(norms.mean()) or 1.0
+        penalty = PENALTY_SHARE * typical * problem.intercept
+        self.sweep = Sweep(
+            np.zeros((size, rows.n_features + 1)),
+            np.zeros((n, size)),
+            np.ones((n, size), np.bool_),
+            np.arange(n),
+            norms + penalty + 1e-9 * typical,
+            penalty,
+            np.zeros(size),
+            np.array([np.inf, np.inf]),
+            np.empty((2, size)),
+            np.empty(size, np.intp),
+        )
+        # Work is counted in scores.
+        self._score_work = mean_length(rows) / 2 + SCORE_OVERHEAD
+        self._budget = budget / self._score_work + FEWEST_EPOCHS * n * size
+        self._scores, self._next_check = 0, CHECK_EPOCHS * n * size
+        self.steps, self._active, self._watch = 0, n, Watch(patience=100)
 
     @property
     def stalled(self) -> bool:
         """Whether it is time to hand over, or to give up."""
-        return self.steps >= self._epochs or self._watch.stalled
+        return self._scores >= self._budget or self._watch.stalled
 
     def prove(self, gap: float) -> JointEvidence | None:
-        """Run an epoch; if the gap then looks this small, try to show it."""
-        problem, order = self.problem, self._random.permutation(self._active)
-        room, places = np.empty((2, problem.n_classes)), np.empty(problem.n_classes, np.intp)
-
-        def visit(some: slice) -> tuple[float, float, int]:
-            return _visit(
-                self.rows,
-                problem,
-                order[some],
-                self.model,
-                self.beta,
-                self._awake,
-                self._curvatures,
-                self._penalty,
-                self._imbalance,
-                self._threshold,
-                room,
-                places,
-            )
-
-        work = len(order) * problem.n_classes * mean_length(self.rows)
-        gaps, worsts, visits = zip(
-            *self.control.team.subteam(1).split(visit, len(order), work), strict=True
+        """Run epochs for a while; if the gap then looks this small, try to show it."""
+        sweep, seed = self.sweep, (self.control.seed << 20) + self.steps
+        limit = int(min(self.control.max_iter - self.steps, 2**60))
+        budget = min(self._budget, self._next_check) - self._scores
+        budget = float(min(budget, STEP_WORK / self._score_work))
+        self._active, epochs, scores = _run_epochs(
+            self.rows, self.problem, sweep, self._active, seed, gap, limit, budget
         )
-        self.model[:, -1] += self._penalty * self._imbalance
-        self._threshold, self._visits = SHRINK * max(worsts), self._visits + sum(visits)
-        self._active = order[self._awake[order].any(axis=1)]
-        self.steps += 1
-        size = self.beta[np.arange(len(self.beta)), problem.classes].sum()
-        if sum(gaps) > gap * size / 2 and self._visits < CHECK_EPOCHS * self.beta.size:
+        self.steps, self._scores = self.steps + epochs, self._scores + scores
+        if sweep.numbers[GAP] > gap and self._scores < self._next_check:
             return None
         evidence = self.evidence()
         self.control.progress(evidence.gap)
         self._watch.see(evidence.gap)
-        self._awake[:], self._active, self._visits = True, np.arange(len(self.beta)), 0
+        sweep.awake[:], self._active = True, len(sweep.active)
+        self._next_check = self._scores + CHECK_EPOCHS * sweep.beta.size
         return evidence if evidence.gap <= gap else None
 
     def evidence(self) -> JointEvidence:
         """The certificate as things stand."""
-        return JointEvidence.gather(
-            self.rows, self.problem, self.model.T.copy(), self.beta, self.control.team
-        )
+        model, beta = self.sweep.model.T.copy(), self.sweep.beta
+        return JointEvidence.gather(self.rows, self.problem, model, beta, self.control.team)
 
 
 @compiled
-def _visit(
+def _run_epochs(
     rows: Rows,
     problem: JointProblem,
-    order: Indices,
-    model: Floats,
-    beta: Floats,
-    awake: Flags,
-    curvatures: Floats,
-    penalty: float,
-    imbalance: Floats,
-    threshold: float,
-    room: Floats,
-    places: Indices,
+    sweep: Sweep,
+    count: int,
+    seed: int,
+    goal: float,
+    limit: int,
+    budget: float,
+) -> tuple[int, int, int]:
+    """At least one. Returns the number of active rows, the epochs run, and the scores computed."""
+    epochs, scores, size, active = 0, 0, 0.0, sweep.active
+    for i in range(len(active)):
+        size += sweep.beta[i, problem.classes[i]]
+    while True:
+        shuffle(active[:count], seed + epochs, active)
+        gap, gained, visits = _epoch(rows, problem, sweep, active[:count])
+        for k in range(problem.n_classes):
+            sweep.model[k, -1] += sweep.penalty * sweep.imbalance[k]
+        for turn in range(count - 1, -1, -1):
+            if not sweep.awake[active[turn], problem.classes[active[turn]]]:
+                count -= 1
+                active[turn], active[count] = active[count], active[turn]
+        epochs, scores, size = epochs + 1, scores + visits, size + gained
+        sweep.numbers[GAP] = 2 * gap / size if size > 0 else 0.0
+        if sweep.numbers[GAP] <= goal or epochs >= limit or scores >= budget:
+            return count, epochs, scores
+
+
+@inner
+def _epoch(
+    rows: Rows, problem: JointProblem, sweep: Sweep, order: Indices
 ) -> tuple[float, float, int]:
     """One step for each row, over its own class and those that are awake.
 
-    Returns the gap that it met, the largest violation, and the scores that it computed.
+    Returns the gap that it met, the rise in the own classes' β, and the scores that it computed.
     """
+    model, beta, awake, _, curvatures, penalty, imbalance, numbers, room, places = sweep
     gradient, wanted = room[0], room[1]
-    gap, worst, visits = 0.0, 0.0, 0
+    gap, worst, gained, visits, threshold = 0.0, 0.0, 0.0, 0, numbers[THRESHOLD]
     for turn in range(len(order)):
         i = order[turn]
         fetch(rows, problem.ids[order[min(turn + 1, len(order) - 1)]])
@@ -129,7 +163,7 @@ def _visit(
         gap += problem.cost[i] * top
         worst, visits = max(worst, top - least), visits + count
         project_row(wanted[:count], 0, problem.cost[i], wanted[:count])
-        stirring = 0
+        stirring, gained = 0, gained + wanted[0] - beta[i, places[0]]
         for m in range(count):
             k = places[m]
             step = wanted[m] - beta[i, k]
@@ -139,6 +173,6 @@ def _visit(
                 beta[i, k] = wanted[m]
             awake[i, k] = (m > 0 and wanted[m] < 0) or gradient[m] >= least - threshold
             stirring += awake[i, k]
-        if stirring < 2:  # one class alone has nothing to trade with
-            awake[i, :] = False
-    return gap, worst, visits
+        awake[i, places[0]] = stirring >= 2  # one class alone has nothing to trade with
+    numbers[THRESHOLD] = SHRINK * worst
+    return gap, gained, visits

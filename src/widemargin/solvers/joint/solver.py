@@ -18,7 +18,6 @@ from widemargin.solvers.problem import LARGEST_COST, ScalingError, Solution
 from widemargin.solvers.tasks import Solver
 
 LARGEST_MODEL = 4000  # weights; Newton's system and its factor then take 256 MB
-FEWEST_EPOCHS = 20
 
 
 class JointSolver(Solver):
@@ -36,9 +35,8 @@ class JointSolver(Solver):
         if problem.cost.max() > LARGEST_COST:
             raise ScalingError
         rows, size = self._rows, problem.n_classes * (self._rows.n_features + 1)
-        # As many epochs as a few dozen of Newton's factors would cost.
-        epochs = FEWEST_EPOCHS + size**3 / (4 * rows.values.size + 40 * rows.n_rows)
-        first = Sequential(rows, problem, math.inf if size > LARGEST_MODEL else epochs, control)
+        budget = math.inf if size > LARGEST_MODEL else size**3  # what Newton's method may take
+        first = Sequential(rows, problem, budget, control)
         evidence, steps = pursue(first, control.tol, control), first.steps
         if evidence.gap > control.tol and size <= LARGEST_MODEL and not control.exhausted(steps):
             control = replace(control, max_iter=control.max_iter - steps)

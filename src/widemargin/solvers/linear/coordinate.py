@@ -8,11 +8,12 @@ b·Σβ + ρ/2 (Σβ)² joins the objective, and b += ρ·Σβ after each epoch.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
+from widemargin.compute.lanes import prefetch
 from widemargin.compute.rows import Rows, axpy, dot, fetch, mean_length, span
+from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
 from widemargin.solvers.line_search import clip
@@ -25,6 +26,7 @@ PENALTY_SHARE = 0.01  # ρ over the mean ‖x‖²: more finds b sooner, but sho
 SHRINK = 0.3  # a variable rests once it is this many largest violations away from moving
 # Neighbouring rows are visited in runs, which memory delivers faster; the runs are shuffled.
 RUNS, LONGEST_RUN = 256, 16
+AHEAD = 4  # rows that are being fetched while one is visited
 ROW_WORK = 20  # a visit costs as much as this many values
 TURN = 20  # once this many epochs fail to halve the gap, conjugate gradients take turns with them
 CHECK_EPOCHS = 25  # resting variables are looked at again after this much work
@@ -44,7 +46,7 @@ class Sweep(NamedTuple):
     order: Indices
     resting: Flags
     numbers: Floats
-    random: NDArray[np.uint64]
+    seed: Indices  # one number
 
 
 class CoordinateDescent:
@@ -58,7 +60,9 @@ class CoordinateDescent:
         self.rows, self.problem, self.control = rows, problem, control
         penalty = 0.0
         if problem.intercept:
-            penalty = PENALTY_SHARE * (float(norms[problem.ids].mean()) or 1.0)
+            # Under a small C, it is the box or the ridge that keeps steps short.
+            stiffness = 0.0 if problem.hard else 0.5 / problem.cost.mean()
+            penalty = PENALTY_SHARE * (float(max(norms[problem.ids].mean(), stiffness)) or 1.0)
             model[-1] = -(problem.linear @ problem.cost) / problem.cost.sum()  # the mean target
         beta = problem.start.copy()
         if beta.any():
@@ -77,7 +81,7 @@ class CoordinateDescent:
             np.zeros(n, np.intp),
             np.zeros(n, np.bool_),
             np.array([0.0, np.inf, np.inf]),
-            np.array([control.seed], np.uint64),
+            np.array([control.seed << 20]),
         )
         self.steps, self._active, self._next_turn = 0, n, TURN // 2
         self._watch, self._spread = Watch(patience=200), np.sqrt(norms.mean() / rows.n_features)
@@ -165,13 +169,20 @@ def _epoch(rows: Rows, problem: DualProblem, sweep: Sweep, count: int) -> tuple[
     beta, model, active = sweep.beta, sweep.model, sweep.active
     run = min(1 + count // RUNS, LONGEST_RUN)
     firsts = sweep.order[: (count + run - 1) // run]
-    _shuffled_range(firsts, run, sweep.random)
+    for turn in range(len(firsts)):
+        firsts[turn] = turn * run
+    sweep.seed[0] += 1
+    shuffle(firsts, sweep.seed[0], firsts)
     imbalance, threshold = sweep.numbers[IMBALANCE], sweep.numbers[THRESHOLD]
-    read, gap, worst = 0, 0.0, 0.0
+    read, gap, worst, ahead = 0, 0.0, 0.0, min(run, AHEAD)
     for turn in range(len(firsts)):
         end = min(firsts[turn] + run, count)
+        if run == LONGEST_RUN:
+            prefetch(active, firsts[min(turn + 2, len(firsts) - 1)])
+            _fetch_variables(problem, sweep, active[firsts[min(turn + 1, len(firsts) - 1)]])
         for k in range(firsts[turn], end):
-            following = k + 1 if k + 1 < end else firsts[min(turn + 1, len(firsts) - 1)]
+            beyond = firsts[min(turn + 1, len(firsts) - 1)] + (k + ahead - end)
+            following = k + ahead if k + ahead < end else min(beyond, count - 1)
             fetch(rows, problem.ids[active[following]])
             i = np.uint64(active[k])
             row = problem.ids[i]
@@ -201,6 +212,22 @@ def _epoch(rows: Rows, problem: DualProblem, sweep: Sweep, count: int) -> tuple[
     return kept, gap, read
 
 
+@inline
+def _fetch_variables(problem: DualProblem, sweep: Sweep, first: int) -> None:
+    """Start to load the next run. Its variables and their rows are usually neighbours."""
+    for i in range(first, first + LONGEST_RUN + 1, 8):
+        for array in (
+            problem.linear,
+            problem.lower,
+            problem.upper,
+            problem.cost,
+            sweep.beta,
+            sweep.norms,
+        ):
+            prefetch(array, i)
+        prefetch(problem.ids, i)
+
+
 @compiled
 def _wake(problem: DualProblem, sweep: Sweep, scores: Floats) -> int:
     """Choose the active variables anew, from all."""
@@ -217,15 +244,3 @@ def _wake(problem: DualProblem, sweep: Sweep, scores: Floats) -> int:
 def _rests(problem: DualProblem, i: Any, beta: float, gradient: float, threshold: float) -> bool:
     pressed_down = beta <= problem.lower[i] and gradient > threshold
     return bool(pressed_down or (beta >= problem.upper[i] and gradient < -threshold))
-
-
-@inner
-def _shuffled_range(out: Indices, step: int, state: NDArray[np.uint64]) -> None:
-    """Fisher–Yates, with a generator of the fit's own: Numba's is shared by the thread."""
-    seed = state[0]
-    for k in range(len(out)):
-        seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        other = ((seed >> np.uint64(32)) * np.uint64(k + 1)) >> np.uint64(32)
-        out[k] = out[other]
-        out[other] = k * step
-    state[0] = seed

@@ -72,7 +72,6 @@ def solve_narrow(hessian: Hessian, stiffness: float, intercept: bool, vector: Fl
     """Replace `vector` by H⁻¹ vector, where `hessian.diagonal` stands for I."""
     if not hessian.counts[FACTORED]:
         if not intercept:
-            hessian.sum[:, -1] = 0
             hessian.diagonal[-1] = 1
         damped_factor(hessian.sum, stiffness, hessian.diagonal, ROUNDING, hessian.factor)
         hessian.counts[FACTORED] = 1

@@ -7,6 +7,7 @@ from widemargin.compute.rows import Rows
 from widemargin.solvers.control import Control
 from widemargin.solvers.linear.evidence import scores_of
 from widemargin.solvers.linear.hessian import FACTORED, FREE, Hessian, add_rows_shared
+from widemargin.solvers.linear.quadratic import Quadratic, penalised_slope
 from widemargin.solvers.linear.smoothed import Terms, best_step, distances, recentre
 from widemargin.solvers.linear.steps import (
     SLOPE,
@@ -35,10 +36,12 @@ class Minimiser:
         softness: float,
         centre: Floats,
         control: Control,
+        *,
+        lasso: bool = False,
     ) -> None:
         n, size = len(problem.ids), len(model)
         self.rows, self.problem, self.control, self.steps = rows, problem, control, 0
-        self._narrow = size <= min(LARGEST_FACTOR, max(2 * n, 64))
+        self._narrow = lasso or size <= min(LARGEST_FACTOR, max(2 * n, 64))
         self._hessian = Hessian.create(rows, size * self._narrow)
         self._near_size = max(NEAR_SHARE * n, 4 * size, 200)
         self._blockers: Indices = np.empty(0, np.intp)  # far rows that have cut a step short
@@ -54,6 +57,7 @@ class Minimiser:
             problem.intercept,
             scores,
             np.empty(n, np.intp),
+            Quadratic.create(size) if lasso else None,
         )
         self._soften(softness)
         self.bias = self.softness * centre / problem.cost
@@ -96,6 +100,8 @@ class Minimiser:
         step = point.model - start
         scores_of(self.rows, terms.ids, step, self.control.team, out=point.change)
         slope, curvature = float(gradient @ step), float(step[:-1] @ step[:-1])
+        if point.lasso is not None:
+            slope, curvature = penalised_slope(gradient, start, step), 0.0
         length = best_step(terms, self._stiffness, point.change, slope, curvature, point.toggled)
         if length < 0.8:
             self._widen(size)

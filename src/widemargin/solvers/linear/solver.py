@@ -22,7 +22,7 @@ LOOSEST_KKT_GAP = 1e-4  # what is proved at the least when `tol` is a KKT violat
 EXACT_GAP = 1e-14
 EXACT_WORK = 5e4  # problems whose Newton step costs less are solved to the last digits
 NEWTON_STEPS = 60  # what to expect, when comparing with the epochs of coordinate descent
-FEWEST_EPOCHS = 5  # coordinate descent goes first once Newton's factors cost this many epochs
+FEWEST_EPOCHS = 5  # coordinate descent goes first once Newton's factors cost twice this many epochs
 MOST_EPOCHS = 200
 
 
@@ -106,6 +106,6 @@ class LinearSolver(Solver):
         )
         if min(n, self._rows.n_features) > LARGEST_FACTOR:
             return math.inf
-        if epochs < FEWEST_EPOCHS or self._step_work(n) < EXACT_WORK:
+        if epochs < 2 * FEWEST_EPOCHS or self._step_work(n) < EXACT_WORK:
             return 0
         return min(max(epochs / 6, FEWEST_EPOCHS), MOST_EPOCHS)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled
+from widemargin.compute.jit import compiled, inner
 from widemargin.compute.rows import Rows, project
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK
 from widemargin.solvers.linear.hessian import (
@@ -14,6 +14,7 @@ from widemargin.solvers.linear.hessian import (
     add_rows,
     solve_narrow,
 )
+from widemargin.solvers.linear.quadratic import Quadratic, minimise_quadratic, penalised_slope
 from widemargin.solvers.linear.smoothed import Terms, advance, best_step
 
 # Places in `Point.numbers`.
@@ -31,6 +32,7 @@ class Point(NamedTuple):
     intercept: bool
     change: Floats
     toggled: Indices
+    lasso: Quadratic | None  # room for the L1 penalty, if that takes the place of ½‖w‖²
 
 
 @compiled
@@ -45,7 +47,7 @@ def take_steps(
     for taken in range(1, most + 1):
         project(rows, terms.ids, step, step[-1], point.change)
         curvature = 0.0
-        for j in range(len(step) - 1):
+        for j in range(len(step) - 1 if point.lasso is None else 0):
             curvature += step[j] * step[j]
         stiffness, slope = point.numbers[STIFFNESS], point.numbers[SLOPE]
         length = best_step(terms, stiffness, point.change, slope, curvature, point.toggled)
@@ -100,7 +102,7 @@ def move(
 def update_gradient(point: Point, n_free: int) -> float:
     """Set the gradient. Returns the intercept's entry of I in the Newton system."""
     for j in range(len(point.model)):
-        point.gradient[j] = point.model[j] - point.pull[j]
+        point.gradient[j] = (point.model[j] if point.lasso is None else 0.0) - point.pull[j]
     point.gradient[-1] = -point.pull[-1] if point.intercept else 0.0
     # With no free row nothing holds the intercept, so it may move by a whole margin.
     return 0.0 if n_free else float(abs(point.gradient[-1]) + 1e-100)
@@ -111,6 +113,19 @@ def aim_narrow(hessian: Hessian, point: Point) -> None:
     """Set `point.step` and its slope."""
     hessian.counts[FACTORED] &= hessian.counts[FREE] > 0
     hessian.diagonal[-1] = update_gradient(point, hessian.counts[FREE])
+    if not point.intercept:
+        hessian.sum[:, -1] = 0
+    _aim(hessian, point, point.lasso)
+
+
+@inner
+def _aim(hessian: Hessian, point: Point, lasso: Quadratic | None) -> None:
+    """Numba only compiles the branch that the type of `lasso` can reach."""
+    if lasso is not None:
+        stiffness = point.numbers[STIFFNESS]
+        minimise_quadratic(lasso, hessian.sum, stiffness, point.gradient, point.model, point.step)
+        point.numbers[SLOPE] = penalised_slope(point.gradient, point.model, point.step)
+        return
     for j in range(len(point.step)):
         point.step[j] = -point.gradient[j]
     solve_narrow(hessian, point.numbers[STIFFNESS], point.intercept, point.step)

@@ -10,6 +10,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.rows import DenseRows, Rows, column_squares, mean_length
+from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
 from widemargin.compute.working_copy import Layout
 from widemargin.solvers.control import Control
@@ -19,7 +20,6 @@ from widemargin.solvers.stochastic.steps import (
     Lesson,
     Pace,
     run_stretches,
-    shuffle,
     sum_losses,
 )
 

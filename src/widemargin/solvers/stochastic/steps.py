@@ -146,16 +146,3 @@ def sum_losses(rows: Rows, lesson: Lesson, ids: Indices, learner: Learner) -> fl
                 score = dot(rows, i, learner.weights[np.uint64(k)]) + at(learner.intercepts, k)
                 total += at(lesson.costs, i) * max(1 - at(lesson.signs, turn) * score, 0.0)
     return total
-
-
-@compiled
-def shuffle(source: Indices, seed: int, out: Indices) -> None:
-    """Fisher and Yates's method on SplitMix64, several times as fast as NumPy's."""
-    state = np.uint64(seed) * np.uint64(0xD1342543DE82EF95)
-    for i in range(len(source)):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        j = ((bits >> np.uint64(32)) * np.uint64(i + 1)) >> np.uint64(32)
-        new, out[i] = source[i], out[j]  # in this order, `out` may be `source`
-        out[j] = new

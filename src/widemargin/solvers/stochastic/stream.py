@@ -11,7 +11,8 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled
 from widemargin.compute.lanes import at
 from widemargin.compute.rows import Rows, span
-from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace, descend, shuffle
+from widemargin.compute.shuffle import shuffle
+from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace, descend
 
 BOLDNESS = 0.5  # a first step moves its own row's score by this much
 WARM_ROWS = 100.0  # the step falls with the root of the rows seen, in these units
