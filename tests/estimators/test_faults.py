@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from benchmarks.audit import audit
+from benchmarks.generated import Generated
 from tests.samples import CLASSIFIERS, OTHERS, blobs, each, fitted, sample_for, scores
 from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
@@ -291,3 +292,24 @@ def test_another_thread_count_or_cache_agrees_and_a_repeat_is_identical():
         assert_allclose(
             other.decision_function(X[:500]), first.decision_function(X[:500]), atol=5e-3
         )
+
+
+@pytest.mark.parametrize("shape", [(80, 50), (100, 150)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_l1_converges_on_large_features_far_from_the_origin(shape, intercept):
+    X, y = blobs(*shape, classes=2)
+    X = X * np.geomspace(1, 1000, shape[1]) + 300
+    assert LinearSVC(penalty="l1", C=100, fit_intercept=intercept).fit(X, y).dual_gap_ <= 1e-4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_crammer_singer_reaches_a_tight_gap_where_the_features_say_little(seed):
+    X, y = blobs(110, 1, 4, distance=0, seed=seed)
+    model = LinearSVC(multi_class="crammer_singer", tol=1e-8)
+    assert model.fit(X / 10, y, np.linspace(0.1, 3, len(y))).dual_gap_ <= 1e-8
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_small_c_finds_the_intercept_of_wide_data_in_a_few_epochs(loss):
+    X, y = Generated(3000, 20_000, noise=0.3, stored=30).draw()[:2]
+    assert LinearSVC(C=1e-3, loss=loss).fit(X, y).n_iter_ < 100

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -97,6 +98,14 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         """The class with the highest score for each row."""
         winners = self._scores(X, self._winners)
         return self.classes_[winners]  # type: ignore[no-any-return]
+
+    def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The share of rows that `predict` gets right."""
+        found = self.predict(X)
+        alike = type(y) is type(found) is np.ndarray and y.shape == found.shape
+        if alike and sample_weight is None and y.dtype.kind == found.dtype.kind in "iubU":
+            return float(np.count_nonzero(found == y) / len(y))  # the checks outlast a small fit
+        return float(accuracy_score(y, found, sample_weight=sample_weight))
 
     def classify(self, X: ArrayLike) -> tuple[Indices, Floats]:
         """Each row's place in `classes_` and its scores by class, from one pass over X."""

@@ -32,6 +32,8 @@ from widemargin.selection.pipelines import (
 )
 from widemargin.solvers.reuse import Inheritance, Path, Workspace
 
+THREADED_ROWS = 400  # with fewer, our fits are mostly Python, and threads only wait for each other
+
 
 @dataclass(frozen=True)
 class Trials:
@@ -66,7 +68,8 @@ def run_trials(
     models = [clone(base).set_params(**clone(params, safe=False)) for params in candidates]
     outcomes = [[Outcome() for _ in trials.folds] for _ in models]
     walks = list(_plan(trials, models, candidates))
-    team, done = Team(min(trials.threads, len(walks))), list[bool]()
+    tiny = count_rows(trials.X) < THREADED_ROWS and all(each.features for each in walks)
+    team, done = Team(1 if tiny else min(trials.threads, len(walks))), list[bool]()
 
     def walk(number: int) -> None:
         path, walks[number] = walks[number], None  # type: ignore[call-overload]  # frees its kernel

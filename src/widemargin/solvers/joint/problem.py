@@ -98,11 +98,15 @@ def project_row(wanted: Floats, own: int, cost: float, beta: Floats) -> None:
         if below >= count or below == 0:
             break
         level, count = total / below, below
-    rivals = 0.0
+    rivals, capped = 0.0, wanted[own] >= level
     for k in range(len(wanted)):
         beta[k] = min(wanted[k] - level, 0.0) if k != own else 0.0
         rivals -= beta[k]
-    beta[own] = min(rivals, cost)
+    # Rounding must not lift the own class off its cap, where it would seem free.
+    capped = (capped and rivals > 0) or rivals > cost
+    for k in range(len(wanted) * capped):
+        beta[k] *= cost / rivals
+    beta[own] = cost if capped else rivals
 
 
 @inline

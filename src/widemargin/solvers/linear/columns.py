@@ -50,13 +50,6 @@ def columns_of(X: Matrix, intercept: bool) -> Rows:
     return plain_rows(np.concatenate([X.T, ones], out=np.empty((X.shape[1] + 1, X.shape[0]))))
 
 
-def first_model(problem: DualProblem, n_features: int) -> Floats:
-    """No weights, and the mean target as the intercept."""
-    model = np.zeros(n_features + 1)
-    model[-1] = -problem.intercept * (problem.linear @ problem.cost) / problem.cost.sum()
-    return model
-
-
 def lasso_evidence(
     problem: DualProblem, model: Floats, scores: Floats, correlate: Callable[[Floats], Floats]
 ) -> Evidence:
@@ -73,15 +66,13 @@ def lasso_evidence(
 class ColumnNewton:
     """The method's state on one problem."""
 
-    def __init__(self, columns: Rows, problem: DualProblem, control: Control) -> None:
+    def __init__(
+        self, columns: Rows, problem: DualProblem, model: Floats, control: Control
+    ) -> None:
         self.columns, self.problem, self.control, self.steps = columns, problem, control, 0
-        self.model = first_model(problem, columns.n_rows - 1)
-        self._features = self._watched = np.arange(columns.n_rows)
-        self._scores, self._beta = (
-            np.full(columns.n_features, self.model[-1]),
-            np.zeros(columns.n_features + 1),
-        )
-        self._watch = Watch(patience=100)
+        self.model, self._beta = model, np.zeros(columns.n_features + 1)
+        self._features, self._watch = np.arange(columns.n_rows), Watch(patience=100)
+        self._refresh()
 
     @property
     def stalled(self) -> bool:
@@ -113,14 +104,17 @@ class ColumnNewton:
 
     def evidence(self) -> Evidence:
         """The certificate as things stand. All features are then watched again."""
-        columns, team, used = self.columns, self.control.team, np.flatnonzero(self.model)
-        self._scores = weighted_sum(columns, used, self.model[used], team)
-        self._watched = self._features
+        self._refresh()
+        columns, team = self.columns, self.control.team
 
         def correlate(beta: Floats) -> Floats:
             return scores_of(columns, self._features[:-1], np.append(beta, 0.0), team)
 
         return lasso_evidence(self.problem, self.model, self._scores.copy(), correlate)
+
+    def _refresh(self) -> None:
+        used, self._watched = np.flatnonzero(self.model), self._features
+        self._scores = weighted_sum(self.columns, used, self.model[used], self.control.team)
 
     def _step(self, gradient: Floats, w: Floats, loss: float) -> None:
         problem, beta, prices = self.problem, self._beta[:-1], np.ones(len(w))

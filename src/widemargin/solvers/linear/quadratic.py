@@ -13,10 +13,10 @@ from widemargin.compute.rows import vector_dot
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.cholesky import damped_factor, solve_with
 from widemargin.solvers.line_search import clip
+from widemargin.solvers.linear.hessian import ROUNDING
 
-REDUCTION = 1e-3  # of the violation
+REDUCTION = 1e-3  # of the violation, or of the penalty's slope if that is less
 EPOCHS, MOST_TURNS = 6, 30  # of coordinate descent before each Newton step; of those
-DAMPING = 1e-12
 
 
 class Quadratic(NamedTuple):
@@ -56,12 +56,14 @@ def minimise_quadratic(
         target[j], slopes[j] = w[j], gradient[j]
         for k in range(j, size):
             matrix[j, k] = matrix[k, j] = scale * gram[j, k]
-    goal, work = max(REDUCTION * _epoch(room), 1e-14), 0.0
+    goal, work = max(REDUCTION * min(_epoch(room), 1.0), 1e-14), 0.0
     for turn in range(1, EPOCHS * MOST_TURNS):
         if _epoch(room) <= goal or work > STEP_WORK:
             break
-        if turn % EPOCHS == 0:
-            work += _newton_step(room) ** 3 / 24 + EPOCHS * size * size
+        blocked, work = turn % EPOCHS == 0, work + size * size
+        while blocked and work <= STEP_WORK:
+            count, blocked = _newton_step(room)
+            work += count**3 / 24 + 4 * count**2
     for j in range(size):
         step[j] = target[j] - w[j]
 
@@ -90,14 +92,14 @@ def _epoch(room: Quadratic) -> float:
 
 
 @inner
-def _newton_step(room: Quadratic) -> int:
-    """With the signs held; entries that would cross zero stop there. Returns how many took part."""
+def _newton_step(room: Quadratic) -> tuple[int, bool]:
+    """With the signs held. Returns how many entries took part, and whether any stopped at zero."""
     target, members, last, m = room.vectors[0], room.members, len(room.members) - 1, 0
     for j in range(last + 1):
         members[m] = j
         m += (target[j] != 0 or j == last) and room.matrix[j, j] > 0
     if m == 0:
-        return 0
+        return 0, False
     matrix, factor = room.flat[0, : m * m].reshape(m, m), room.flat[1, : m * m].reshape(m, m)
     slopes, direction, moved = room.vectors[2, :m], room.vectors[3, :m], room.vectors[4, :m]
     for a in range(m):
@@ -106,7 +108,7 @@ def _newton_step(room: Quadratic) -> int:
         direction[a] = -slopes[a]
         for b in range(m):
             matrix[a, b] = room.matrix[j, members[b]]
-    damped_factor(matrix, 1.0, room.vectors[5], DAMPING, factor)
+    damped_factor(matrix, 1.0, room.vectors[5], ROUNDING, factor)
     solve_with(factor, direction)
     safe = length = 1.0  # the way to the first zero is sure to gain
     for a in range(m):
@@ -124,4 +126,4 @@ def _newton_step(room: Quadratic) -> int:
         length = max(length / 3, safe) if length > 0.02 else safe
     for a in range(m if change < 0 else 0):
         _move(room, members[a], target[members[a]] + moved[a])
-    return m
+    return m, change < 0 and safe < 1
