@@ -22,6 +22,7 @@ benchmark: .venv/dev
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 			$(BIN)/python -m benchmarks.$$script --data $(DATA) --write docs || exit 1; \
 	done
+	$(BIN)/python docs/pictures/draw.py
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -30,6 +30,23 @@ def prices_and_widths() -> Figure:
     return figure
 
 
+def speed() -> Figure:
+    """From the RBF table of the benchmarks."""
+    table = (HERE.parent / "benchmarks.md").read_text().split("<!-- rbf -->")[1].split("<!--")[0]
+    cells = [line.split("|")[1:] for line in table.splitlines() if line.startswith("| ")][1:]
+    rows = sorted((float(row[4].strip(" *>")), row[0], row[2], row[3]) for row in cells)
+    figure = Figure((7.5, 4.2), layout="constrained")
+    ax = figure.subplots()
+    bars = ax.barh([row[1] for row in rows], [row[0] for row in rows], color="#3b6ea5")
+    ax.bar_label(bars, [f"{ours}s against{peer}s" for *_, ours, peer in rows], padding=2, size=9)
+    ax.set(
+        xlabel="Times as fast as the fastest peer, at equal accuracy", xlim=(0, 1.4 * rows[-1][0])
+    )
+    ax.set_title("Fitting an RBF SVC on two cores", loc="left")
+    ax.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
 if __name__ == "__main__":
-    for draw in (worked_example, prices_and_widths):
+    for draw in (worked_example, prices_and_widths, speed):
         draw().savefig(HERE / f"{draw.__name__}.png", dpi=100, metadata={"Software": None})

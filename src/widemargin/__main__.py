@@ -1,5 +1,5 @@
 """`python -m widemargin` is the command line."""
 
-from widemargin.cli.main import main
+from widemargin.cli.main import run
 
-raise SystemExit(main())
+run()

@@ -1,5 +1,6 @@
 """The `widemargin` command. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -32,6 +33,14 @@ COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for place, command in enumerate(COMMANDS):
     app.command(command, sort_key=place)
+
+
+def run() -> None:
+    """The process. Imports and rows make many objects and few cycles, so it seldom collects."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()  # or the interpreter would go through them all on its way out
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -29,15 +29,22 @@ _INNER_OPTIONS = {**_OPTIONS, "pipeline_class": Drafter}
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
-    It cannot allocate arrays: its caller passes in room for results.
+    It cannot allocate arrays: its caller passes in room for results. To other compiled code it
+    is an `inner` function.
     """
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return dispatcher(*arguments)
+
     # Numba names its cache files after the function and watches that function's file alone.
     # With the digest in the name, an edit to a callee in another file also misses the cache.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles
         enable_caching(dispatcher)
-    return cast(Function, dispatcher)
+    overload(call, jit_options=_INNER_OPTIONS, strict=False)(lambda *_: function)
+    return cast(Function, call)
 
 
 def inner(function: Function) -> Function:

@@ -1,6 +1,6 @@
 """Read delimited text into tables, a block of lines at a time."""
 
-import io
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from widemargin.compute.threads import Team, thread_count
 from widemargin.data.dialect import Dialect, Expected
 from widemargin.data.layout import LONGEST_ROW, Layout, infer_decimal, infer_layout, is_filler
 from widemargin.data.table import Table
 
-DECIMAL_SAMPLE = 100_000  # cells, from all over a block
+DECIMAL_SAMPLE = 20_000  # cells, from all over a block
 
 
 def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) -> Iterator[Table]:
@@ -28,8 +29,8 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) 
     known = Table(layout.header, [], dialect.decimal, dialect.dates)
     blocks, width = itertools.chain([body * (len(above) == layout.skipped)], blocks), None
     del text, body
-    for block, quoted in _whole_rows(blocks, layout.separator):
-        cells = _without_blank_rows(_tokenise(block, layout, quoted, known.first_row))
+    threads = 1 if expected.chunked else thread_count(None)  # a stream must not be read ahead
+    for cells in _cells_of(_whole_rows(blocks, layout.separator), layout, threads):
         if len(cells) == 0:
             continue
         unnamed = layout.width > 1 and not (layout.header and layout.header[-1])
@@ -40,6 +41,25 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) 
         )
         yield (table := with_decimal(table, layout.separator))
         known = replace(known, decimal=table.decimal, first_row=known.first_row + len(table))
+
+
+def _cells_of(
+    blocks: Iterator[tuple[str, bool]], layout: Layout, threads: int
+) -> Iterator[pa.Table]:
+    """Of each block in order, while several are split at a time."""
+
+    def attempt(block: tuple[str, bool]) -> pa.Table | None:
+        with contextlib.suppress(ValueError):  # it is raised below, where its row is known
+            return _without_blank_rows(_tokenise(*block, layout, 0))
+        return None
+
+    rows = 0
+    with Team(threads) as team:
+        while some := list(itertools.islice(blocks, threads)):
+            for block, found in zip(some, team.map(attempt, some), strict=True):
+                cells = _tokenise(*block, layout, rows) if found is None else found
+                rows += len(cells)
+                yield cells
 
 
 def with_decimal(table: Table, separator: str) -> Table:
@@ -72,7 +92,7 @@ def _whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[str, bo
     yield held, False
 
 
-def _tokenise(body: str, layout: Layout, quoted: bool, first_row: int) -> pa.Table:
+def _tokenise(body: str, quoted: bool, layout: Layout, first_row: int) -> pa.Table:
     ragged: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -89,7 +109,7 @@ def _tokenise(body: str, layout: Layout, quoted: bool, first_row: int) -> pa.Tab
         body = re.sub(f'(?:^|(?<={mark})) *("(?:[^"]|"")*+")', r"\1", body, flags=re.MULTILINE)
     try:
         cells = csv.read_csv(
-            io.BytesIO(body.encode() + b"\n"),
+            pa.BufferReader(body.encode() + b"\n"),
             csv.ReadOptions(column_names=names, block_size=4 * LONGEST_ROW, use_threads=False),
             csv.ParseOptions(
                 delimiter="\x01" if separator == "\0" else separator,

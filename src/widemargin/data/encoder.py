@@ -5,12 +5,12 @@ model file does not depend on their insides, and one row is encoded in microseco
 """
 
 from collections import Counter
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from widemargin.compute.arrays import Floats, Matrix
@@ -96,9 +96,8 @@ class Encoder(TransformerMixin, BaseEstimator):
                 f"A column has a number beyond {LARGEST_VALUE:g}, which cannot be scaled."
             )
         self.gaps_, sample = np.flatnonzero(np.isnan(X).any(axis=0)), X[:: 1 + X.size // 2**22]
-        self.fills_ = (
-            SimpleImputer(strategy="median", keep_empty_features=True).fit(sample).statistics_
-        )
+        filled = np.flatnonzero(~np.isnan(sample).all(axis=0))
+        self.fills_[filled] = np.nanmedian(sample.T[filled], axis=1)
         varying, ranges = high > low, (high - low)[high > low]
         # Columns that mostly share one range are pixels or indicators, and standardising
         # would magnify those that are rarely set.
@@ -126,7 +125,7 @@ class Encoder(TransformerMixin, BaseEstimator):
     def _one_hot(self, categories: Any) -> Matrix:
         width, places = sum(map(len, self.levels_)), np.empty(categories.shape, np.intp)
         for k, levels in enumerate(self.levels_):
-            places[:, k] = [levels.get(level, -1) for level in categories[:, k]]
+            places[:, k] = list(map(levels.get, categories[:, k].tolist(), repeat(-1)))
         rows, columns = np.nonzero(places >= 0)
         if width > WIDEST_DENSE:
             return sp.csr_array(

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -112,12 +113,10 @@ def _table_schema(
     documents = table.labels is not None and table.header == ["file", "text"]
     kinds = {0: IDENTIFIER, 1: TEXT} if documents else _given_kinds(table, target, choices)
     others, values = [place for place in range(len(table.columns)) if place != target], {}
-    for place in others:
-        if place not in kinds:
-            kinds[place], values[place] = infer_kind(table, place)
-            kinds[place] = (
-                NUMBER if choices.handwriting and kinds[place] != IDENTIFIER else kinds[place]
-            )
+    unknown = [place for place in others if place not in kinds]
+    for place, found in zip(unknown, table.each(partial(infer_kind, table), unknown), strict=True):
+        kind, values[place] = found
+        kinds[place] = NUMBER if choices.handwriting and kind != IDENTIFIER else kind
     if len(others) == 1 and kinds[others[0]] == IDENTIFIER and table.parse(others[0])[1].any():
         kinds[others[0]] = TEXT  # names or addresses, whose spelling is all there is to learn from
     used = [place for place in others if kinds[place] not in (DROPPED, IDENTIFIER, EMPTY)]

@@ -4,6 +4,8 @@ import base64
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -28,13 +30,13 @@ _SAMPLES = {NUMBER: 0, DATE: "2030-01-31", CATEGORY: "a", TEXT: "Some words"}
 class _Columns(Sequence[Any]):
     """Made for Arrow only if they are asked for."""
 
-    rows: list[list[Any]]
+    rows: Sequence[Sequence[Any]]
 
     def __len__(self) -> int:
         return len(self.rows[0])
 
     def __getitem__(self, place: Any) -> pa.ChunkedArray:
-        return as_column([row[place] for row in self.rows])
+        return as_column(list(map(itemgetter(place), self.rows)))
 
 
 class ValueTable(Table):
@@ -90,6 +92,8 @@ class RowReader:
             if self.indexed
             else self._values
         )
+        if self.names and (plain := self._plain_values(rows)):
+            return ValueTable(self.names, _Columns(plain))
         taken: list[Any] = []
         for number, row in enumerate(rows, 1):
             try:
@@ -110,6 +114,15 @@ class RowReader:
         if self.names:
             return dict(zip(self.names, self._values(row), strict=True))
         return row if isinstance(row, dict) else {"row": row}
+
+    def _plain_values(self, rows: Sequence[Any]) -> Sequence[Sequence[Any]] | None:
+        """`_values` of all rows at once, if each is a record with exactly the model's names."""
+        if len(self.names) > 1 and set(map(type, rows)) == {dict}:
+            with contextlib.suppress(KeyError):
+                values = list(map(itemgetter(*self.names), rows))
+                if {list, dict}.isdisjoint(map(type, chain.from_iterable(values))):
+                    return values
+        return None
 
     def _values(self, row: Any) -> list[Any]:
         """In the order of `names`."""

@@ -1,9 +1,9 @@
 """Rows in named columns, whose cells are still as their file has them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from widemargin.compute.arrays import Flags, Floats, Indices
+from widemargin.compute.threads import Team, thread_count
 from widemargin.data.dialect import DateOrder
 from widemargin.data.names import NameIndex, listing
 from widemargin.data.numbers import BLANKS, parse_numbers
 
+Result = TypeVar("Result")
+
 MOST_COLUMNS = 200_000
+THREADED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -85,14 +89,22 @@ class Table:
     def numbers(self, places: Sequence[int]) -> Floats:
         """These columns, with NaN for a missing value."""
         X = np.empty((len(self), len(places)), order="F")
-        for k, place in enumerate(places):
-            X[:, k], wrong = self.parse(place)
-            if wrong.any():
-                row = int(wrong.argmax())
+
+        def fill(k: int) -> int | None:
+            X[:, k], wrong = self.parse(places[k])
+            return int(wrong.argmax()) if wrong.any() else None
+
+        for place, row in zip(places, self.each(fill, range(len(places))), strict=True):
+            if row is not None:
                 marked = re.fullmatch(r"[\d+-]*[.,][\d.,]+", self.text(place)[row].as_py())
                 wanted = f"number with the decimal mark {self.decimal or '.'!r} (see --decimal)"
                 self.refuse(row, place, wanted if marked else "finite number")
         return X
+
+    def each(self, function: Callable[[int], Result], places: Sequence[int]) -> list[Result]:
+        """A function of some columns, on threads if they are long."""
+        with Team(thread_count(None) if len(self) >= THREADED_ROWS else 1) as team:
+            return team.map(function, places)
 
     def refuse(self, row: int, place: int, wanted: str) -> NoReturn:
         """Complain of one cell."""
@@ -100,6 +112,17 @@ class Table:
             f"Data row {self.first_row + row + 1:,}, column {self.names[place]!r}: "
             f"{self.text(place)[row].as_py()[:60]!r} is not a {wanted}."
         )
+
+    def pieces(self, size: int) -> list["Table"]:
+        """Runs of this many rows, which share its memory."""
+        return [
+            replace(
+                self,
+                columns=[each[at : at + size] for each in self.columns],
+                first_row=self.first_row + at,
+            )
+            for at in range(0, len(self), size)
+        ]
 
     def rows(self, chosen: NDArray[Any]) -> "Table":
         """Those at these places."""

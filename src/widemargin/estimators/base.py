@@ -218,9 +218,10 @@ def _as_array(X: Any, names: NDArray[Any] | None) -> Any:
 
 def _is_plain(X: Any) -> bool:
     """Whether scikit-learn's check, which costs more than a small job, would pass it as it is."""
-    values = X.data if type(X) in _CSR else X if type(X) is np.ndarray else None
-    shaped = values is not None and X.ndim == 2 and 0 < values.size < FEW_VALUES
-    return shaped and X.dtype in _FLOATS and all_finite(values)
+    if type(X) is not np.ndarray and type(X) not in _CSR:
+        return False
+    shaped = X.ndim == 2 and 0 < X.size < FEW_VALUES and X.dtype in _FLOATS
+    return bool(shaped) and all_finite(X if type(X) is np.ndarray else X.data)
 
 
 def all_finite(values: Floats) -> bool:

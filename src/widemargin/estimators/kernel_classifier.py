@@ -73,7 +73,8 @@ class KernelClassifier(Classifier, KernelMachine):
     def _groups(self) -> tuple[Indices, Indices]:
         if not self._paired:
             return super()._groups()
-        return self.n_support_, problems_of(sides(len(self.classes_), True), len(self.classes_))[0]
+        count = len(self.classes_)
+        return self.n_support_.astype(np.intp), problems_of(sides(count, True), count)[0]
 
     def _winners(self, scores: Floats) -> Indices:
         if self.break_ties or self._calibrated or not self._paired:

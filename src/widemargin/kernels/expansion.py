@@ -64,7 +64,8 @@ class Terms(NamedTuple):
 
     def work(self, matrix: KernelMatrix) -> float:
         """Roughly the cycles for one row."""
-        return len(self.vectors) * (matrix.work + self.factors.shape[1] / 8) + 2 * self.routes.size
+        outputs: int = self.factors.shape[1]
+        return len(self.vectors) * (matrix.work + outputs / 8) + 2 * self.routes.size
 
 
 class Expansion:

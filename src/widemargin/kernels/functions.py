@@ -80,7 +80,7 @@ class Kernel:
         largest: Floats = self.gamma * np.sqrt(norms * norms.max()) + sizes + sizes.max()
         if self.name == "sigmoid":
             return 1 + largest
-        return max(self.degree, 1) * largest**self.degree
+        return np.asarray(max(self.degree, 1) * largest**self.degree)
 
 
 @inline

@@ -45,6 +45,16 @@ class Answers:
             decisions = chances[:, 1] - 0.5 if len(classes) == 2 else chances
         return cls(classes, classes.searchsorted(model.predict(X)), decisions, chances)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Of the same classes, for one part's rows after another's."""
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("winners", "decisions", "probabilities")
+            if getattr(parts[0], name) is not None
+        }
+        return replace(parts[0], **arrays)
+
     def of_rows(self, rows: Any) -> "Answers":
         """For some of the rows."""
         chances = None if self.probabilities is None else self.probabilities[rows]
@@ -81,9 +91,4 @@ def cross_answers(
             lost = np.setdiff1d(classes, copy.classes_).tolist()
             raise ValueError(f"A fold has no training row of the class {lost[0]!r}.")
         parts.append(Answers.of(copy, new))
-    joined: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("winners", "decisions", "probabilities")
-        if getattr(parts[0], name) is not None
-    }
-    return np.concatenate([test for _, test in folds]), replace(parts[0], **joined)
+    return np.concatenate([test for _, test in folds]), Answers.joined(parts)

@@ -51,7 +51,7 @@ class Evaluation:
             label: {
                 name: interval(rate, self.confidence)
                 for name, share in _RATES.items()
-                if (rate := hit_rate(self.outcomes, [place], share))
+                if (rate := hit_rate(self.outcomes, [place], share, by_row=False))
             }
             for place, label in enumerate(self.labels)
         }

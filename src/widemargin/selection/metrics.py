@@ -7,9 +7,11 @@ subtract to those of their difference. So nothing is resampled.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
@@ -27,6 +29,15 @@ class Measure(NamedTuple):
     blunder: float = 0.0  # what a bad row adds, times `rows`: a few good rows hide such a tail
 
 
+class Ranking(NamedTuple):
+    """The rows by their scores for one class."""
+
+    own: Flags  # of that class
+    ranks: Indices  # each row's, among the distinct scores
+    positives: Floats  # how many of the class's rows have each rank
+    negatives: Floats
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """A model's answers beside the truth."""
@@ -39,7 +50,9 @@ class Outcomes:
     @classmethod
     def of(cls, answers: Answers, y: ArrayLike, pos_label: Any = None) -> "Outcomes":
         """Rows of a class that the model lacks count as mistakes."""
-        classes, (present, codes) = answers.classes, np.unique(column_or_1d(y), return_inverse=True)
+        # Hashing is far quicker than sorting every row's text.
+        codes, present = pd.factorize(column_or_1d(y), sort=True, use_na_sentinel=False)
+        classes = answers.classes
         check_consistent_length(codes, answers.winners)
         places = {label: place for place, label in enumerate(classes.tolist())}
         truth = np.array([places.setdefault(label, len(places)) for label in present.tolist()])
@@ -52,7 +65,7 @@ class Outcomes:
     @property
     def present(self) -> Indices:
         """The classes that have rows."""
-        return np.unique(self.truth)
+        return np.unique(self.cells[1])
 
     @property
     def ranked(self) -> list[int]:
@@ -61,29 +74,52 @@ class Outcomes:
         sizes = np.bincount(self.truth, minlength=len(self.labels))
         return [place for place in wanted if 0 < sizes[place] < len(self.truth)]
 
+    @cached_property
+    def cells(self) -> tuple[Indices, Indices, Indices, Indices]:
+        """Each row's cell of the confusion matrix; then each cell's truth, winner and rows."""
+        own, cells = pd.factorize(self.truth * len(self.labels) + self.answers.winners)
+        return own, cells // len(self.labels), cells % len(self.labels), np.bincount(own)
 
-def hit_rate(outcomes: Outcomes, places: ArrayLike, recall_share: float) -> Measure | None:
+    def ranking(self, place: int) -> Ranking:
+        """For one class. With two classes it is kept, since two metrics need it."""
+        return self._positive_ranking if place == self.positive else self._rank(place)
+
+    @cached_property
+    def _positive_ranking(self) -> Ranking:
+        return self._rank(self.positive or 0)
+
+    def _rank(self, place: int) -> Ranking:
+        own = self.truth == place
+        ranks = np.unique(self.answers.scores(place), return_inverse=True)[1]
+        return Ranking(own, ranks, np.bincount(ranks, own), np.bincount(ranks, ~own))
+
+
+def hit_rate(
+    outcomes: Outcomes, places: ArrayLike, recall_share: float, *, by_row: bool = True
+) -> Measure | None:
     """Precision (share 0), F1 (½) or recall (1), averaged over these classes.
 
     Each is hits / (share · rows of the class + (1 − share) · rows called that class).
+    Unless `by_row`, one influence stands for all rows of a cell; their squares sum to the same.
     """
-    truth, winners, size = outcomes.truth, outcomes.answers.winners, len(outcomes.labels)
+    (cell_of_row, truth, winners, counts), size = outcomes.cells, len(outcomes.labels)
     hit, places = truth == winners, np.asarray(places)
-    totals = recall_share * np.bincount(truth, minlength=size)
-    totals += (1 - recall_share) * np.bincount(winners, minlength=size)
+    totals = recall_share * np.bincount(truth, counts, size)
+    totals += (1 - recall_share) * np.bincount(winners, counts, size)
     if not totals[places].any():
         return None
     scale = np.zeros(size)
     scale[places] = 1 / len(places) / np.where(totals > 0, totals, 1)[places]
-    rates = np.bincount(truth, hit, size) / np.where(totals > 0, totals, 1)
+    rates = np.bincount(truth, hit * counts, size) / np.where(totals > 0, totals, 1)
     influence = scale[truth] * (hit - recall_share * rates[truth])
     influence -= scale[winners] * (1 - recall_share) * rates[winners]
+    influence = influence[cell_of_row] if by_row else influence * np.sqrt(counts)
     return Measure(float(rates[places].mean()), influence, len(places) / scale.sum())
 
 
 def _averaged(recall_share: float) -> Callable[[Outcomes], Measure | None]:
     def measure(outcomes: Outcomes) -> Measure | None:
-        both = np.union1d(outcomes.truth, outcomes.answers.winners)
+        both = np.union1d(*outcomes.cells[1:3])
         return hit_rate(
             outcomes, both if outcomes.positive is None else [outcomes.positive], recall_share
         )
@@ -96,15 +132,9 @@ def _mean(values: Floats, largest: float = 1.0, blunder: float = 0.0) -> Measure
     return Measure(mean, (values - mean) / len(values), len(values), largest, blunder)
 
 
-def _tallies(own: Flags, scores: Floats) -> tuple[Indices, Floats, Floats]:
-    """Each row's rank among the distinct scores, and how many of either side have each."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    return ranks, np.bincount(ranks, own), np.bincount(ranks, ~own)
-
-
-def _area_under_roc(own: Flags, scores: Floats) -> Measure:
+def _area_under_roc(ranking: Ranking) -> Measure:
     """Its variance is that of DeLong, DeLong and Clarke-Pearson (1988)."""
-    ranks, positives, negatives = _tallies(own, scores)
+    own, ranks, positives, negatives = ranking
     beaten = (negatives.cumsum() - negatives / 2) / negatives.sum()
     beating = 1 - (positives.cumsum() - positives / 2) / positives.sum()
     area = float(positives @ beaten / positives.sum())
@@ -113,8 +143,8 @@ def _area_under_roc(own: Flags, scores: Floats) -> Measure:
     return Measure(area, influence, min(positives.sum(), negatives.sum()))
 
 
-def _average_precision(own: Flags, scores: Floats) -> Measure:
-    ranks, positives, negatives = _tallies(own, scores)
+def _average_precision(ranking: Ranking) -> Measure:
+    own, ranks, positives, negatives = ranking
     called = (positives + negatives)[::-1].cumsum()[::-1]
     precision = positives[::-1].cumsum()[::-1] / called
     area = float(positives @ precision / positives.sum())
@@ -124,11 +154,11 @@ def _average_precision(own: Flags, scores: Floats) -> Measure:
     return Measure(area, influence / positives.sum(), positives.sum())
 
 
-def _by_rank(area: Callable[[Flags, Floats], Measure]) -> Callable[[Outcomes], Measure | None]:
+def _by_rank(area: Callable[[Ranking], Measure]) -> Callable[[Outcomes], Measure | None]:
     def measure(outcomes: Outcomes) -> Measure | None:
         places, value, influence, rarity = outcomes.ranked, 0.0, np.zeros(len(outcomes.truth)), 0.0
         for place in places:
-            each = area(outcomes.truth == place, outcomes.answers.scores(place))
+            each = area(outcomes.ranking(place))
             value, rarity = value + each.value, rarity + 1 / each.rows
             influence += each.influence
         count = len(places)

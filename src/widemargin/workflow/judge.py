@@ -9,10 +9,13 @@ from widemargin.compute.arrays import Flags
 from widemargin.data.files import Records
 from widemargin.data.labels import find_label, match_labels, respell
 from widemargin.data.names import listing
+from widemargin.data.table import Table
 from widemargin.selection.answers import Answers
 from widemargin.selection.evaluation import Evaluation, paired
 from widemargin.selection.metrics import Outcomes
 from widemargin.workflow.predict import Predictor
+
+PIECE_ROWS = 2**16
 
 
 def judge(
@@ -41,6 +44,9 @@ def judge(
 
 
 def _spelt(predictor: Predictor, records: Records, spellings: list[str], rows: Flags) -> Answers:
-    answers = predictor.answers(records)
+    # Pieces bound the memory, but a column of dates has to show its order as a whole.
+    plain = predictor.schema.kinds is None
+    pieces = records.pieces(PIECE_ROWS) if isinstance(records, Table) and plain else [records]
+    answers = Answers.joined([predictor.answers(piece) for piece in pieces])
     classes = np.array(respell(predictor.spellings, spellings), dtype=object)
     return replace(answers.of_rows(rows), classes=classes)

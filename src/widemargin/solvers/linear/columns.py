@@ -66,6 +66,9 @@ def lasso_evidence(
 class ColumnNewton:
     """The method's state on one problem."""
 
+    _watched: Indices
+    _scores: Floats
+
     def __init__(
         self, columns: Rows, problem: DualProblem, model: Floats, control: Control
     ) -> None:
