@@ -17,12 +17,14 @@ class Generated:
     classes: int = 2
     noise: float = 0.0  # the share of labels that are drawn at random
     stored: int = 0  # values in each row of sparse data; 0 is dense
+    spread: float = 0.8  # of each dense cluster
 
     def __str__(self) -> str:
         details = [
             "sparse" if self.stored else "dense",
             f"{self.classes} classes" * (self.classes > 2),
             f"{self.noise:.0%} noise" * (self.noise > 0),
+            "far apart" * (self.spread < 0.3),
         ]
         return ", ".join(filter(None, details))
 
@@ -40,7 +42,7 @@ class Generated:
         centres = random.standard_normal((self.classes, 1, hidden))
         centres = 0.7 * centres + 0.7 * random.standard_normal((self.classes, 3, hidden))
         points = centres[y, random.integers(3, size=len(y))]
-        points += 0.8 * random.standard_normal(points.shape)
+        points += self.spread * random.standard_normal(points.shape)
         X = points @ random.standard_normal((hidden, self.features))
         X += random.standard_normal(X.shape) * (self.features > hidden)
         X -= X.mean(axis=0)

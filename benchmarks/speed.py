@@ -6,10 +6,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.cases import SUITES, Case
 from benchmarks.contenders import Contender, ours, peers
 from benchmarks.datasets import Split
-from benchmarks.measure import Result, measure
+from benchmarks.measure import Result, measure, timed
+from benchmarks.objectives import binary_problems
 from benchmarks.tables import run_suites
 
 SAME_QUALITY = 0.005
@@ -84,5 +87,18 @@ def table(suite: str, folder: Path) -> Iterator[str]:
     yield f"\nGeometric mean **{mean:.1f}x**; lowest {min(ratios):.1f}x."
 
 
+def ceiling(folder: Path) -> Iterator[str]:
+    """The products that no dense solver can avoid: each support vector with the rows of its pair."""
+    case = Case("mnist", "SVC", {"C": 10})
+    split, square = case.load(folder), np.ones((4096, 4096), np.float32)
+    seconds, model = timed(ours(case).fit, split.X, split.y)
+    problems = binary_problems(model, split.y)
+    flops = (
+        2 * split.X.shape[1] * sum(len(rows) * np.count_nonzero(beta) for rows, _, beta in problems)
+    )
+    rate = 2 * len(square) ** 3 / timed(np.dot, square, square.copy(), runs=7)[0]
+    yield f"On mnist they come to {flops / 1e9:,.0f} GFLOP, and BLAS multiplies float32 at {rate / 1e9:.0f} GFLOP/s here. That is {flops / rate:.2f} s against our {seconds:.2f} s: **{flops / rate / seconds:.0%}** of the ceiling."
+
+
 if __name__ == "__main__":
-    run_suites(__doc__, {name: partial(table, name) for name in SUITES})
+    run_suites(__doc__, {name: partial(table, name) for name in SUITES} | {"ceiling": ceiling})

@@ -47,7 +47,8 @@ KERNEL_FITS = [
     *(Case(data, kind) for kind in ("NuSVC", "SVR", "NuSVR", "OneClassSVM") for data in (_TINY, "breast_cancer", _USUAL, _WORDS, _WIDE)),
     *(Case(G(2000, 10), kind, params) for kind in ("SVR", "NuSVR") for params in ({"kernel": "linear"}, {"C": 100})),
     Case(_USUAL, "NuSVC", {"kernel": "linear"}),
-    *(Case(G(2000, 20, 200), kind, params) for kind, params in (("NuSVC", {}), ("SVC", {"kernel": "linear"}), ("SVC", {"C": 1e4}))),
+    *(Case(G(8000, 30, 40, spread=0.1), "SVC", {"kernel": kernel}) for kernel in ("rbf", "linear")),
+    *(Case(G(2000, 20, 200), kind, params) for kind, params in (("NuSVC", {"nu": 0.2}), ("SVC", {"kernel": "linear"}), ("SVC", {"C": 1e4}))),
 ]  # fmt: skip
 
 _LINEAR = ({}, {"loss": "hinge"}, {"penalty": "l1"})
@@ -59,6 +60,7 @@ LINEAR_FITS = [
     *(Case(G(50_000, 100), "LinearSVC", form=form) for form in FORMS if form),
     *(Case(data, "LinearSVC", one_core=True) for data in (G(20_000, 100), _WORDS)),
     *(Case(data, "LinearSVC", {"multi_class": "crammer_singer"}) for data in ("iris", "digits", G(5000, 30, 10), G(3000, 20_000, 20, stored=60))),
+    *(Case(data, "LinearSVC") for data in (G(100, 2**20, stored=30), G(150, 30_000, 3, stored=80), G(400, 10, 100))),
     *(Case(data, "LinearSVR") for data in (_TINY, G(50_000, 30), _WIDE, _WORDS)),
 ]  # fmt: skip
 

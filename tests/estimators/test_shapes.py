@@ -32,6 +32,7 @@ def shifted_columns():
 
 SHAPES = {
     "many tiny classes": Generated(300, 6, 30).draw,
+    "many classes that need rounds": Generated(1200, 8, 6).draw,
     "large classes": Generated(1800, 5, 3).draw,
     "wide and dense": Generated(150, 700, 3).draw,
     "wide, with many classes": Generated(400, 300, 20).draw,
@@ -75,7 +76,7 @@ def test_fits_are_optimal_and_any_number_of_rows_is_scored_alike(shape, kernel):
     ids=repr,
 )
 def test_small_problems_come_out_the_same_in_a_stack_and_alone(model, monkeypatch):
-    X, y = blobs(240, 5, 12, distance=3)
+    X, y = blobs(120, 5, 12, distance=3)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     with monkeypatch.context() as patch:
         patch.setattr(KernelSolver, "__call__", None)  # so the stack has to solve them all
@@ -85,6 +86,26 @@ def test_small_problems_come_out_the_same_in_a_stack_and_alone(model, monkeypatc
     assert_allclose(stacked._scores(X), alone._scores(X), atol=2e-4)
     assert stacked.objective_ == pytest.approx(alone.objective_, rel=1e-4)
     assert stacked.dual_gap_ < 1e-4
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), SVC(C=1e4), SVC(kernel="linear"), NuSVC(nu=0.3)], ids=repr
+)
+def test_so_do_easy_problems_of_several_blocks(model, monkeypatch):
+    X, y = blobs(1200, 5, 6, distance=5)
+    with monkeypatch.context() as patch:
+        patch.setattr(KernelSolver, "__call__", None)
+        stacked = fitted(model, X, y, tol=1e-5, cache_size=1)  # which keeps the blocks small
+    monkeypatch.setattr(KernelSolver, "stacked_work", lambda _, sizes: np.full(len(sizes), np.inf))
+    assert_allclose(stacked._scores(X), fitted(model, X, y, tol=1e-5)._scores(X), atol=2e-3)
+
+
+def test_empty_columns_get_no_weight():
+    X, y = Generated(60, 100_000, 3, stored=20).draw()[:2]
+    used = np.unique(X.indices)
+    wide, narrow = (LinearSVC(tol=1e-10).fit(each, y) for each in (X, X[:, used].toarray()))
+    assert_allclose(wide.coef_[:, used], narrow.coef_, atol=1e-4)
+    assert np.count_nonzero(wide.coef_) == np.count_nonzero(wide.coef_[:, used])
 
 
 def test_one_hard_pair_among_easy_ones_is_still_solved():

@@ -110,9 +110,11 @@ class Contests:
 
     def spread(self, values: Any, blank: float = 0) -> NDArray[Any]:
         """Values for the solved problems in their places among all, with `blank` in the others."""
-        values = np.asarray(values)
-        result = np.full((len(self.sides), *values.shape[1:]), blank, values.dtype)
-        result[self.solved] = values
+        given = np.asarray(values)
+        if len(self.solved) == len(self.sides):
+            return given
+        result = np.full((len(self.sides), *given.shape[1:]), blank, given.dtype)
+        result[self.solved] = given
         return result
 
     def spread_coefficients(self, rows: Floats) -> Floats:

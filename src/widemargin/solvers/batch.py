@@ -16,7 +16,8 @@ from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import Inheritance
 from widemargin.solvers.tasks import Solver, Tasks
 
-STACK_WORK = 3e6  # cycles in one stack: enough to hide the Python around it
+STACK_WORK = 6e6  # cycles in one stack: enough to hide the Python around it
+TRIED_FIRST = 4  # problems, from all over
 THREADED_SIZE = 1500  # below this many variables in all, starting a thread costs more than it saves
 
 
@@ -63,23 +64,34 @@ class _Batch:
     def solve_stacked(self) -> None:
         """Try the solver's shortcut on the small problems."""
         settings, work = self.settings, self.solver.stacked_work(self.tasks.sizes)
-        small = np.flatnonzero(work < np.inf)
+        small = np.flatnonzero(
+            (work < np.inf) & (self.tasks.sizes < settings.inherited.memory.wants)
+        )
         if len(small) == 0:
             return
-        numbers = work[small].cumsum() // STACK_WORK
-        stacks = np.split(small, np.flatnonzero(np.diff(numbers)) + 1) if numbers[-1] else [small]
+        small = small[
+            np.argsort(-np.frexp(work[small])[1], kind="stable")
+        ]  # so that a stack's are alike
 
-        def solve_stack(places: Indices) -> None:
-            if time.monotonic() < self.deadline:
-                control = Control(settings.tol, team, settings.max_iter)
-                found = self.solver.solve_stack(self.tasks.stack(places), control)
-                for k, solution in zip(places.tolist(), found, strict=True):
-                    self.solutions[k] = solution
-                    if solution and settings.report is not None:
-                        self._report(k, 1.0)
+        def solve_stack(places: Indices) -> int:
+            if time.monotonic() >= self.deadline:
+                return 0
+            control = Control(settings.tol, team, settings.max_iter)
+            found = self.solver.solve_stack(self.tasks.stack(places), control)
+            for k, solution in zip(places.tolist(), found, strict=True):
+                self.solutions[k] = solution
+                if solution and settings.report is not None:
+                    self._report(k, 1.0)
+            return sum(map(bool, found))
 
         with settings.inherited.team.subteam(settings.threads) as team:
-            team.map(solve_stack, stacks)
+            if len(small) > 2 * TRIED_FIRST and work[small].sum() > STACK_WORK:
+                sample = slice(None, None, len(small) // TRIED_FIRST + 1)
+                if 2 * solve_stack(small[sample]) < len(small[sample]):
+                    return  # most are hard, so the attempts would be wasted
+                small = np.delete(small, sample)
+            cuts = np.flatnonzero(np.diff(work[small].cumsum() // STACK_WORK)) + 1
+            team.map(solve_stack, np.split(small, cuts) if len(cuts) else [small])
 
     def solve(self, chosen: list[int]) -> None:
         settings = self.settings

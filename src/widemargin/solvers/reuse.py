@@ -1,5 +1,6 @@
 """Carry what one fit has learnt into the next fits on the same rows."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,8 +18,9 @@ from widemargin.solvers.tasks import Solver
 
 WORTH_STORING = 2.5  # cycles for a kernel value above which many fits had better read it
 STORED_ROWS = 4000  # for one fit; with the root of their number, this bounds a stored matrix
+KEEPING_WORK = 8.0  # cycles to mirror a value and page its memory in
 SURE_ROWS = 400  # any problem takes about this many kernel values for each of its rows
-WORTH_TRIMMING = 1000  # rows; a smaller problem is solved afresh in less time
+WORTH_STARTING, WORTH_TRIMMING = 500, 1000  # rows; a smaller problem is solved afresh in less time
 SPARE_ROWS = 2  # a refit sees this many rows beyond the margin for each support vector
 
 
@@ -46,7 +48,9 @@ class Workspace:
         n, work = len(matrix.rounding), matrix.work
         searched = self._fits >= 4 and work > WORTH_STORING and n * n <= STORED_ROWS**2 * self._fits
         saved = sizes @ np.minimum(sizes, SURE_ROWS) * (work - STORED_WORK)
-        if (searched or saved > n * n * (work / 2 + 2)) and n * n * matrix.dtype.itemsize <= room:
+        if (
+            searched or saved > n * n * (work / 2 + KEEPING_WORK)
+        ) and n * n * matrix.dtype.itemsize <= room:
             order = np.arange(n) if groups is None else groups.argsort(kind="stable")
             with Team(self._threads) as team:
                 matrix = matrix.stored(order, team)
@@ -57,6 +61,8 @@ class Workspace:
 class Memory:
     """Remembers something of each binary problem's solution. This base class forgets it."""
 
+    wants = math.inf  # problems of this size and more; smaller ones may pass it by
+
     def solve(self, key: int, solver: Solver, problem: Any, control: Control) -> Solution:
         """`key` is the same for a problem of the same classes in the next fit."""
         return solver(problem, control)
@@ -64,6 +70,8 @@ class Memory:
 
 class Path(Memory):
     """For fits on the same rows as C rises."""
+
+    wants = WORTH_STARTING
 
     def __init__(self) -> None:
         self._last: dict[int, tuple[Solution, float]] = {}
@@ -93,6 +101,8 @@ class Refits(Memory):
 
     Rows far beyond the first fit's margin would stay beyond it, so the others skip them.
     """
+
+    wants = WORTH_TRIMMING
 
     def __init__(self) -> None:
         self._first: dict[int, tuple[Solution, Indices]] = {}

@@ -21,7 +21,7 @@ def warm_up() -> None:
     normalised(Pictures(np.eye(8)[None]))
     # Small problems, a stored kernel and each precision take code of their own.
     forms: list[Matrix] = [tall, tall[:60].astype(np.float32), wide.tocsr(), wide.tocsr()[:60]]
-    for X, classes, model in itertools.product(forms, (2, 3), _models()):
+    for X, classes, model in itertools.product(forms, (2, 6), _models()):
         y = np.arange(X.shape[0]) % classes
         with warnings.catch_warnings(action="ignore"):
             clone(model).fit(X, y).predict(X)

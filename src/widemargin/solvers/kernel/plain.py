@@ -19,7 +19,7 @@ from widemargin.solvers.linear.solver import LOOSEST_KKT_GAP, LinearSolver
 from widemargin.solvers.problem import Certificate, DualProblem, Solution
 from widemargin.solvers.tasks import Solver, Stack
 
-SMALL_PAIR = 400  # rows; for larger problems the linear solvers are quicker
+SMALL_PAIR = 5000  # rows; beyond, even an easy problem is no quicker by the kernel solver
 SHARPER = 0.01  # a KKT violation of this share of tol nearly always proves the gap too
 
 
@@ -100,4 +100,5 @@ def _proved(solution: Solution, tol: float) -> Solution | None:
     if w is None or certificate.gap > min(tol, LOOSEST_KKT_GAP) or abs(t - 1) > tol / 10:
         return None
     certificate = Certificate(primal, dual, 1.0)
-    return Solution(ids, beta, t * b, t * t * squared_norm, certificate, True, steps, t * w)
+    w *= t
+    return Solution(ids, beta, t * b, t * t * squared_norm, certificate, True, steps, w)

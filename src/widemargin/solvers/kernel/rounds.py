@@ -38,6 +38,13 @@ class Progress(NamedTuple):
         return cls(np.array([FIRST_BLOCK, 0, 0, 0, 0, NOTHING], np.intp), np.zeros(4), trial)
 
 
+@inner
+def restart(progress: Progress) -> None:
+    """For another problem."""
+    progress.counts[:] = 0
+    progress.counts[SIZE], progress.trial[0] = FIRST_BLOCK, SMALL_PASSES
+
+
 class Limits(NamedTuple):
     """When `run_rounds` hands back."""
 

@@ -17,13 +17,14 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.kernels.cache import (
     WORTH_CACHING,
     Moves,
+    RowCache,
 )
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.kernel import rounds
 from widemargin.solvers.kernel.block import Block
 from widemargin.solvers.kernel.level import HOPELESS_ROUNDING, Level, Run, kernel_sum
-from widemargin.solvers.kernel.stack import Aim, Attempt
+from widemargin.solvers.kernel.stack import PATIENCE, Aim, Attempt, Rounds
 from widemargin.solvers.kernel.verdict import (
     ROUNDING_SHARE,
     solution_of,
@@ -33,7 +34,8 @@ from widemargin.solvers.problem import DualProblem, ScalingError, Solution
 from widemargin.solvers.tasks import Solver, Stack
 
 LARGEST_BLOCK = 2048  # its tile takes 16 MB
-LARGEST_STACKED, STACKED_WORK = 512, 1.5e6  # variables, and cycles for their whole tile
+WHOLE = rounds.USUAL_BLOCK  # in a stack, a problem of this size is one block
+MANY_PROBLEMS, CHEAP_ENTRY = 10, 16.0  # and larger ones are tried if they are many; cycles
 
 
 class KernelSolver(Solver):
@@ -91,10 +93,11 @@ class KernelSolver(Solver):
         )
 
     def stacked_work(self, sizes: Indices) -> Any:
-        """That of the whole tile, and of some steps on it."""
-        work = sizes * (sizes * (self._matrix.work + 1) + 500)
-        fits = (sizes <= min(LARGEST_STACKED, self._block_size)) & (work <= STACKED_WORK)
-        return np.where(fits, work, np.inf)
+        """That of a whole tile or of some rounds, which are only for cheap kernel values."""
+        entry = self._matrix.work
+        work = sizes * (np.minimum(sizes, WHOLE) * (entry + 1) + 500)
+        by_rounds = len(sizes) >= MANY_PROBLEMS and entry <= CHEAP_ENTRY
+        return np.where(((sizes <= WHOLE) | by_rounds) & (work < PATIENCE), work, np.inf)
 
     def solve_stack(
         self, stack: Stack, control: Control, *, relative: bool = False
@@ -104,10 +107,18 @@ class KernelSolver(Solver):
         exact = matrix.refine is None and len(matrix.rounding) <= rounds.USUAL_BLOCK
         steps = int(min(control.max_iter, 2**60))
         aim = Aim(control.tol, steps, matrix.definite, self._inclusive, exact, relative)
-        attempt.run(matrix, self._room(matrix.dtype)[0], aim)
+        self._attempt(attempt, matrix, aim)
         if matrix.refine is not None and len(attempt.blurred):
-            attempt.run(self._precise, self._room(self._precise.dtype)[0], aim)
+            self._attempt(attempt, self._precise, aim)
         return attempt.solutions()
+
+    def _attempt(self, attempt: Attempt, matrix: KernelMatrix, aim: Aim) -> None:
+        (block, moves), room = self._room(matrix.dtype), None
+        if attempt.largest > WHOLE:
+            cache = RowCache.over(block.tile[:0], attempt.largest)
+            progress = rounds.Progress.create(np.ones(1))
+            room = Rounds(cache, moves, progress, matrix.work, self._block_size)
+        attempt.run(matrix, block, room, aim)
 
     @cached_property
     def _precise(self) -> KernelMatrix:

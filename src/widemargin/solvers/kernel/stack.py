@@ -1,4 +1,4 @@
-"""Solve many small problems in one compiled call, each as a single block with its whole tile.
+"""Solve many small problems in one compiled call: as a single block each, or by rounds.
 
 Between small problems, Python would cost more than the arithmetic. Any problem that needs
 more than SMO, such as Newton steps or an error message, is left to the general solver.
@@ -11,10 +11,13 @@ import numpy as np
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inner
 from widemargin.compute.lanes import at
-from widemargin.kernels.blocks import Source, write_rows
+from widemargin.kernels.blocks import Source, add_products, write_rows
+from widemargin.kernels.cache import Moves, RowCache
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.kernels.panels import Scratch
 from widemargin.solvers.kernel.block import Block
+from widemargin.solvers.kernel.rounds import STEPS as STEPS_TAKEN
+from widemargin.solvers.kernel.rounds import Limits, Progress, restart, run_rounds
 from widemargin.solvers.kernel.smo import STEP_OVERHEAD, STEPS_PER_MEMBER, optimise_block, padded
 from widemargin.solvers.kernel.state import DualState, place
 from widemargin.solvers.kernel.verdict import (
@@ -28,7 +31,7 @@ from widemargin.solvers.kernel.verdict import (
 from widemargin.solvers.problem import Certificate, DualProblem, Solution
 from widemargin.solvers.tasks import Stack
 
-PATIENCE = 6e6  # cycles of SMO for one problem, after which Newton steps may be the better way
+PATIENCE = 6e6  # cycles for one problem, after which the general solver has better ways
 THIN_MARGIN = 1e-6  # a ν-problem's margin below this is left to the general solver
 
 # Columns of the figures, after one for each intercept.
@@ -47,6 +50,16 @@ class Aim(NamedTuple):
     relative: bool  # `tol` is a share of the margin between a ν-problem's two intercepts
 
 
+class Rounds(NamedTuple):
+    """Room for problems that are too large for one block. They keep no kernel rows."""
+
+    cache: RowCache
+    moves: Moves
+    progress: Progress
+    entry_work: float
+    block_size: int
+
+
 class Attempt:
     """A stack's variables and results, which can be taken further in a higher precision."""
 
@@ -54,17 +67,21 @@ class Attempt:
         whole = stack.whole
         self._stack, self._figures = stack, np.zeros((len(stack.splits), OUTCOME + 1))
         self._state = DualState.blank(whole, whole.start.copy(), np.empty(len(whole.ids)))
+        self.largest = int((stack.starts[1:] - stack.starts[:-1]).max())
 
     @property
     def blurred(self) -> Indices:
         """The problems that have not been tried, or not in enough precision."""
         return np.flatnonzero(self._figures[:, OUTCOME] == BLURRED)
 
-    def run(self, matrix: KernelMatrix, block: Block, aim: Aim) -> None:
+    def run(self, matrix: KernelMatrix, block: Block, rounds: Rounds | None, aim: Aim) -> None:
         """Go on with those."""
         source, scratch, rounding = matrix.source, matrix.scratch(), matrix.rounding
         stack, state, figures = self._stack, self._state, self._figures
-        _solve_each(stack, state, self.blurred, source, scratch, rounding, block, aim, figures)
+        room = np.empty(self.largest), np.empty(self.largest, np.intp)
+        _solve_each(
+            stack, state, self.blurred, source, scratch, rounding, block, rounds, aim, figures, room
+        )
 
     def solutions(self) -> list[Solution | None]:
         """None for each that is not solved."""
@@ -90,8 +107,10 @@ def _solve_each(
     scratch: Scratch,
     roundings: Floats,
     block: Block,
+    rounds: Rounds | None,
     aim: Aim,
     figures: Floats,
+    room: tuple[Floats, Indices],
 ) -> None:
     whole = stack.whole
     for k in chosen:
@@ -104,16 +123,11 @@ def _solve_each(
         )
         linear, cost, start = whole.linear[some], whole.cost[some], whole.start[some]
         problem = DualProblem(ids, linear, lower, upper, cost, start, split, 0.0, True, whole.hard)
-        n = len(ids)
         marks = states.no_rise[some], states.no_fall[some], states.at_bound[some]
         state = DualState(ids, lower, upper, split, beta, states.gradient[some], *marks)
-        for i in range(n):
-            block.members[i], block.starts[i], block.beta[i] = i, i * padded(n), beta[i]
-        write_rows(source, scratch, ids, ids, block.tile, block.starts, True)
-        limit = min(aim.most_steps, int(PATIENCE / (n + STEP_OVERHEAD)))
-        steps, tol = int(out[STEPS]), aim.tol
+        _begin(problem, state, source, scratch, block, rounds)
+        steps, tol, work = int(out[STEPS]), aim.tol, 0.0
         while True:
-            _catch_up(problem, state, block)
             seen, rounding = violation(state), expected_rounding(state, roundings)
             out[0] = intercept(state, 0, aim.inclusive, rounding)
             out[1] = intercept(state, 1, aim.inclusive, rounding)
@@ -121,18 +135,65 @@ def _solve_each(
                 tol = aim.tol * min(max((out[1] - out[0]) / 2, THIN_MARGIN), 1.0)
             goal = tol * (1 - ROUNDING_SHARE)
             goal = max(min(goal, 1e-14) if aim.exact else goal, NOISE * rounding)
-            if not seen > goal or steps >= limit:
+            if not seen > goal or steps >= aim.most_steps or work > PATIENCE:
                 break
-            near = max(0.9 * goal, 0.01 * seen * aim.relative)
-            most = min(STEPS_PER_MEMBER * padded(n), limit - steps)
-            steps += max(optimise_block(state, block, n, near, most), 1)
+            goal, most = max(goal, 0.01 * seen * aim.relative), aim.most_steps - steps
+            taken, done = _improve(problem, state, source, scratch, block, rounds, goal, most)
+            steps, work = steps + max(taken, 1), work + done
         out[STEPS], out[OUTCOME] = steps, HARD
         if seen <= goal and not 2 * rounding <= ROUNDING_SHARE * tol:
             out[OUTCOME] = BLURRED
         elif seen <= goal and (tol > aim.tol * THIN_MARGIN):
-            bounds = conclude(problem, state, out, aim.definite, (block.steps, block.moved))
+            bounds = conclude(problem, state, out, aim.definite, room)
             out[SQUARED_NORM], out[PRIMAL], out[DUAL], out[MULTIPLE] = bounds
             out[OUTCOME] = SOLVED if abs(out[PRIMAL]) < np.inf else HARD
+
+
+@inner
+def _begin(
+    problem: DualProblem,
+    state: DualState,
+    source: Source,
+    scratch: Scratch,
+    block: Block,
+    rounds: Rounds | None,
+) -> None:
+    """Give the state its gradient. Numba only compiles the branch that `rounds` can reach."""
+    ids, n, moved = state.ids, len(state.ids), False
+    if rounds is None:
+        for i in range(n):
+            block.members[i], block.starts[i], block.beta[i] = i, i * padded(n), state.beta[i]
+        write_rows(source, scratch, ids, ids, block.tile, block.starts, True)
+        _catch_up(problem, state, block)
+    else:
+        for i in range(n):
+            place(state, i, state.beta[i])
+            state.gradient[i], moved = problem.linear[i], moved or state.beta[i] != 0
+        add_products(source, scratch, ids[: n * moved], state.beta, ids, state.gradient)
+        restart(rounds.progress)
+
+
+@inner
+def _improve(
+    problem: DualProblem,
+    state: DualState,
+    source: Source,
+    scratch: Scratch,
+    block: Block,
+    rounds: Rounds | None,
+    goal: float,
+    most: int,
+) -> tuple[int, float]:
+    """Returns the steps and the work."""
+    n = len(state.ids)
+    if rounds is None:
+        steps = optimise_block(state, block, n, 0.9 * goal, min(STEPS_PER_MEMBER * padded(n), most))
+        _catch_up(problem, state, block)
+        return steps, (steps + 1.0) * (n + STEP_OVERHEAD)
+    cache, moves, progress, entry_work, block_size = rounds
+    limits = Limits(goal, most, PATIENCE / 4, np.inf, entry_work, block_size)
+    work = run_rounds(state, source, scratch, cache, block, moves, progress, limits)[1]
+    return progress.counts[STEPS_TAKEN], work + 1000
 
 
 @inner

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.compute.arrays import Floats, Matrix
 from widemargin.compute.rows import column_squares, mean_length, squared_norms
@@ -31,6 +32,10 @@ class LinearSolver(Solver):
 
     def __init__(self, X: Matrix, *, intercept: bool = True, kkt: bool = False) -> None:
         """With `kkt`, `tol` limits the KKT violation as well as the gap."""
+        self._width, self._used = X.shape[1], None
+        if sp.issparse(X) and X.nnz < X.shape[1] // 2:  # passes over the weights would dominate
+            self._used, columns = np.unique(X.indices if X.nnz else [0], return_inverse=True)
+            X = sp.csr_array((X.data, columns[: X.nnz], X.indptr), (X.shape[0], len(self._used)))
         layout = Layout.choose(X, shift=intercept, thrifty=True)  # a free intercept absorbs a shift
         self._rows, self._centre = layout.rows(X, np.float64), layout.centre
         self._intercept, self._kkt = intercept, kkt
@@ -70,7 +75,12 @@ class LinearSolver(Solver):
                 )
                 evidence = exact.tidied(problem) if enough(exact) else evidence
             steps += newton.steps
-        return evidence.solution(problem, unit, self._centre, enough(evidence), steps)
+        solution = evidence.solution(problem, unit, self._centre, enough(evidence), steps)
+        if self._used is None:
+            return solution
+        weights = np.zeros(self._width)
+        weights[self._used] = solution.weights
+        return solution._replace(weights=weights)
 
     @cached_property
     def _norms(self) -> Floats:
