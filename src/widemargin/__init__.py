@@ -1,5 +1,6 @@
 """Exact support vector machines, with proof that each fit is the optimum."""
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,15 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    collecting = gc.isenabled()
+    gc.disable()  # Numba's import makes many objects and no garbage
+    try:
+        value = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    finally:
+        if collecting:
+            gc.enable()
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

@@ -67,9 +67,8 @@ def _straighten(ink: Floats, out: Floats) -> None:
     longer = max(tall, wide)
     down = longer / SPREAD * (tall / longer) ** WIDENING  # source pixels for each of ours
     across = longer / SPREAD * (wide / longer) ** WIDENING
-    samples = min(
-        int(longer / SPREAD + 0.7) + (longer < 0.3 * SPREAD), 12
-    )  # each way, against aliasing
+    # Samples each way, against aliasing.
+    samples = min(int(longer / SPREAD + 0.7) + (longer < 0.3 * SPREAD), 12)
     top = 0.0
     for row in range(SIDE):
         for column in range(SIDE):

@@ -207,9 +207,8 @@ class Schema(TransformerMixin, Estimator):
         elif isinstance(X, SparseTable):
             X = self._from_libsvm(X.values)
         else:
-            ragged = self.first_index is not None and sp.issparse(
-                X
-            )  # its last value sets its width
+            # The last value of a LIBSVM row sets its width.
+            ragged = self.first_index is not None and sp.issparse(X)
             places = self.features if ragged else self.places(None, X.shape[1])
             X = _sparse_columns(X, places) if sp.issparse(X) else X[:, places]
             X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite="allow-nan")

@@ -164,7 +164,12 @@ class SupportVectorMachine(Estimator):
 
     def _foresee(self, X: Matrix, ids: Indices, workspace: Workspace) -> None:
         """Score X once for many calls. It holds the rows `ids` of what was just fitted."""
-        self._foreseen = X, self._scores(X)
+        scores = self._scores_within(workspace, ids, 1)  # a search has the other threads at work
+        self._foreseen = X, self._scores(X) if scores is None else scores
+
+    def _scores_within(self, workspace: Workspace, ids: Indices, threads: int) -> Floats | None:
+        """Of some rows of what was just fitted, if the fit's workspace gives them sooner."""
+        return None
 
     def _settings(self, started: float, report: Callable[..., None] | None) -> Settings:
         seed = getattr(self, "random_state", None) or 0
@@ -176,10 +181,9 @@ class SupportVectorMachine(Estimator):
             float(self.tol),
             thread_count(self.n_jobs),
             max_iter,
-            self.max_time or math.inf,
+            started + (self.max_time or math.inf),
             int(seed),
             report,
-            started,
         )
 
     def _keep_certificate(self, solutions: Sequence[Solution]) -> None:

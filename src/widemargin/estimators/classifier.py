@@ -182,7 +182,8 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
             refit._fit_margins(
                 X, y, refit._balanced_as(kept, taught, codes), replace(settings, report=None)
             )
-            return refit._scores_of_rows(X, rows)
+            scores = refit._scores_within(settings.inherited.workspace, rows, settings.threads)
+            return refit._scores_of_rows(X, rows) if scores is None else scores
 
         contests, isotonic = sides(len(self.classes_), self._paired), self.calibration == "isotonic"
         wanted = math.inf if isotonic else ENOUGH_MISTAKES

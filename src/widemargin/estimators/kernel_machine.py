@@ -3,7 +3,6 @@
 import time
 import weakref
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -110,9 +109,9 @@ class KernelMachine(SupportVectorMachine):
     def _solve_on_cluster(
         self, X: Matrix, tasks: Tasks, settings: Settings, workers: int
     ) -> list[Solution]:
-        total, left = len(tasks.keys), settings.started + settings.max_time - time.monotonic()
-        count, remote = min(workers, total), clone(self).set_params(gamma=self.gamma_)
-        limits = settings.tol, 1, settings.max_iter, left, settings.seed
+        total, remote = len(tasks.keys), clone(self).set_params(gamma=self.gamma_)
+        count, left = min(workers, total), settings.deadline - time.monotonic()
+        limits = settings.tol, settings.max_iter, left, settings.seed
         shares = [tasks.take(slice(k, None, count)) for k in range(count)]
         parts = spread(partial(_solve_part, remote, limits), X, shares)
         return [parts[k % count][k // count] for k in range(total)]
@@ -122,15 +121,13 @@ class KernelMachine(SupportVectorMachine):
             return int(CACHE_SHARE * memory_limit() * thread_count(None) / usable_cores())
         return int(min(self.cache_size * 2**20, memory_limit()))
 
-    def _foresee(self, X: Matrix, ids: Indices, workspace: Workspace) -> None:
-        matrix = workspace.matrix
-        if matrix is not None and self.kernel != "linear":
-            errors = dense(self.dual_coef_) * matrix.rounding[self.support_]
-            if np.linalg.norm(errors, axis=1).max() <= self.tol:
-                scores = self._terms(self.support_).of_rows(matrix, ids)
-                self._foreseen = X, scores + self.intercept_
-                return
-        super()._foresee(X, ids, workspace)
+    def _scores_within(self, workspace: Workspace, ids: Indices, threads: int) -> Floats | None:
+        if (matrix := workspace.matrix) is None or self.kernel == "linear":
+            return None
+        errors = dense(self.dual_coef_) * matrix.rounding[self.support_]
+        if not np.linalg.norm(errors, axis=1).max() <= self.tol:
+            return None
+        return self._terms(self.support_).of_rows(matrix, ids, threads) + self.intercept_
 
     def _keep_single(self, X: Matrix, solution: Solution) -> None:
         """The attributes of a model with one problem, in which a row may have two variables."""
@@ -248,4 +245,6 @@ class KernelMachine(SupportVectorMachine):
 
 
 def _solve_part(model: KernelMachine, limits: Any, X: Matrix, tasks: Tasks) -> list[Solution]:
-    return model._solve(X, np.empty(0), tasks, replace(Settings(*limits), started=time.monotonic()))
+    tol, max_iter, seconds, seed = limits  # a worker has a clock of its own
+    settings = Settings(tol, 1, max_iter, time.monotonic() + seconds, seed)
+    return model._solve(X, np.empty(0), tasks, settings)

@@ -1,6 +1,7 @@
 """Fit a classifier's binary problems as linear ones, in memory or in passes over chunks."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,6 @@ from widemargin.estimators.chunked import as_chunks, costed, take_census
 from widemargin.estimators.classifier import Classifier, is_on
 from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.chunked.solver import solve_in_passes
-from widemargin.solvers.control import Control
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.problem import Solution, classification
 
@@ -69,7 +69,6 @@ class LinearClassifier(Classifier):
         contests = self._contests(classes, totals)  # as if each class were one heavy row
         self.__dict__.setdefault("n_features_in_", census.n_features)
         chunks = chunks.then(partial(costed, classes, self.C * self.class_weight_))
-        deadline = settings.started + settings.max_time
-        control = Control(settings.tol, team, settings.max_iter, deadline, settings.seed)
+        control = replace(settings.control(team), report=None)  # `tell` reports by the pass
         sides = contests.sides[contests.solved]
         return contests, solve_in_passes(chunks, census, sides, squared, intercept, control, tell)

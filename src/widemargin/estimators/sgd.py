@@ -33,7 +33,6 @@ from widemargin.estimators.parameters import (
 )
 from widemargin.estimators.weights import check_weights, class_weights
 from widemargin.solvers.batch import Settings
-from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Certificate, ScalingError, Solution
 from widemargin.solvers.stochastic import stream
 from widemargin.solvers.stochastic.epochs import Epoch, Schedule, minimise
@@ -290,10 +289,7 @@ class SGDSVC(Classifier, LinearMachine):
         by_class = np.bincount(codes, costs, contests.n_classes).repeat(problems.shape[1])
         totals = contests.spread(np.bincount(problems.ravel(), by_class)[contests.solved])
         with Team(settings.threads, settings.inherited.team) as team:
-            deadline = settings.started + settings.max_time
-            control = Control(
-                settings.tol, team, math.inf, deadline, settings.seed, settings.report
-            )
+            control = settings.control(team)
             lesson = Lesson(codes, costs, problems, signs)
             result = minimise(X, lesson, totals, self._schedule(len(codes)), control, validate)
         keep(result.last)

@@ -51,15 +51,16 @@ class Terms(NamedTuple):
             out[routes] += (K[:, self.vectors[start:stop]] @ self.factors[start:stop]).T
         return out.T
 
-    def of_rows(self, matrix: KernelMatrix, ids: Indices) -> Floats:
+    def of_rows(self, matrix: KernelMatrix, ids: Indices, threads: int) -> Floats:
         """The scores [row, score] of some of the matrix's own rows."""
         out = np.zeros((self.n_scores, len(ids)))
-        scratch, work = matrix.scratch(self.factors.shape[1]), self.work(matrix)
 
         def part(some: slice) -> None:
+            scratch = matrix.scratch(self.factors.shape[1])
             _add_scores(matrix.source, scratch, self, ids[some], out, some.start)
 
-        Team(1).split(part, len(ids), len(ids) * work)
+        with Team(threads) as team:
+            team.split(part, len(ids), len(ids) * self.work(matrix))
         return out.T
 
     def work(self, matrix: KernelMatrix) -> float:

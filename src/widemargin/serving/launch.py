@@ -68,7 +68,5 @@ def _listener(settings: Settings) -> socket.socket:
         raise ValueError(
             f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}."
         ) from None
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, True
-    )  # its connections inherit this
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # connections inherit this
     return listener

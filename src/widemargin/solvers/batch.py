@@ -4,13 +4,13 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from widemargin.compute.arrays import Indices
-from widemargin.compute.threads import single_threaded_blas
+from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import Inheritance
@@ -28,11 +28,14 @@ class Settings:
     tol: float
     threads: int
     max_iter: float = math.inf
-    max_time: float = math.inf
+    deadline: float = math.inf  # on `time.monotonic`'s clock
     seed: int = 0
     report: Callable[..., None] | None = None  # takes the share that is done, and any news
-    started: float = 0.0  # on `time.monotonic`'s clock
     inherited: Inheritance = field(default_factory=Inheritance)
+
+    def control(self, team: Team) -> Control:
+        """For a solver run that has the whole fit to itself."""
+        return Control(self.tol, team, self.max_iter, self.deadline, self.seed, self.report)
 
 
 def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution]:
@@ -45,7 +48,7 @@ def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution
         with single_threaded_blas():
             batch.solve(waiting)
         cut_short = [k for k in waiting if not batch.solutions[k].converged]
-        if len(cut_short) == len(waiting) or not time.monotonic() < batch.deadline < math.inf:
+        if len(cut_short) == len(waiting) or not time.monotonic() < settings.deadline < math.inf:
             break
         waiting = cut_short
     return batch.solutions
@@ -54,7 +57,6 @@ def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution
 class _Batch:
     def __init__(self, solver: Solver, tasks: Tasks, settings: Settings) -> None:
         self.solver, self.tasks, self.settings = solver, tasks, settings
-        self.deadline = settings.started + settings.max_time
         self._sizes: list[int] = tasks.sizes.tolist()
         self.solutions: list[Any] = [None] * len(self._sizes)
         self._shares, self._size = [0.0] * len(self._sizes), sum(self._sizes)
@@ -64,20 +66,17 @@ class _Batch:
     def solve_stacked(self) -> None:
         """Try the solver's shortcut on the small problems."""
         settings, work = self.settings, self.solver.stacked_work(self.tasks.sizes)
-        small = np.flatnonzero(
-            (work < np.inf) & (self.tasks.sizes < settings.inherited.memory.wants)
-        )
+        unwanted = self.tasks.sizes < settings.inherited.memory.wants
+        small = np.flatnonzero((work < np.inf) & unwanted)
         if len(small) == 0:
             return
-        small = small[
-            np.argsort(-np.frexp(work[small])[1], kind="stable")
-        ]  # so that a stack's are alike
+        # By powers of two, so that the problems of one stack are alike.
+        small = small[np.argsort(-np.frexp(work[small])[1], kind="stable")]
 
         def solve_stack(places: Indices) -> int:
-            if time.monotonic() >= self.deadline:
+            if time.monotonic() >= settings.deadline:
                 return 0
-            control = Control(settings.tol, team, settings.max_iter)
-            found = self.solver.solve_stack(self.tasks.stack(places), control)
+            found = self.solver.solve_stack(self.tasks.stack(places), settings.control(team))
             for k, solution in zip(places.tolist(), found, strict=True):
                 self.solutions[k] = solution
                 if solution and settings.report is not None:
@@ -105,12 +104,10 @@ class _Batch:
             with self._lock:
                 share = min(1.0, team.size * size / unstarted)
                 unstarted -= size
-            deadline = now + share * (self.deadline - now)
+            deadline = now + share * (settings.deadline - now)
             report = None if settings.report is None else lambda done: self._report(k, done)
             with team.subteam(threads // team.size) as helpers:
-                control = Control(
-                    settings.tol, helpers, settings.max_iter, deadline, settings.seed, report
-                )
+                control = replace(settings.control(helpers), deadline=deadline, report=report)
                 solution = settings.inherited.memory.solve(
                     key, self.solver, self.tasks.build(key), control
                 )

@@ -27,11 +27,7 @@ from widemargin.solvers.kernel import rounds
 from widemargin.solvers.kernel.block import Block
 from widemargin.solvers.kernel.face import face_work, minimise_on_face
 from widemargin.solvers.kernel.state import DualState, assign, slack, unsettled
-from widemargin.solvers.kernel.verdict import (
-    NOISE,
-    expected_rounding,
-    violation,
-)
+from widemargin.solvers.kernel.verdict import NOISE, expected_rounding, violation
 from widemargin.solvers.problem import DualProblem, NotSeparableError, ScalingError
 
 HOPELESS_ROUNDING = 0.01  # float64 errors of this size, where the margin is 1, are refused

@@ -16,7 +16,7 @@ from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.linear.solver import LOOSEST_KKT_GAP, LinearSolver
-from widemargin.solvers.problem import Certificate, DualProblem, Solution
+from widemargin.solvers.problem import DualProblem, Solution
 from widemargin.solvers.tasks import Solver, Stack
 
 SMALL_PAIR = 5000  # rows; beyond, even an easy problem is no quicker by the kernel solver
@@ -36,31 +36,36 @@ class PlainKernelSolver(Solver):
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
         """A solution that also holds its weights."""
-        return self._with_weights([self._solver(problem, control)])[0]
+        return self._with_weights([self._solver(problem, control)], scaled=False)[0]
 
     def stacked_work(self, sizes: Indices) -> Any:
         """As the kernel solver's."""
         return self._solver.stacked_work(sizes)
 
     def solve_stack(
-        self, stack: Stack, control: Control, *, relative: bool = False
+        self, stack: Stack, control: Control, *, relative: bool = False, scaled: bool = False
     ) -> Sequence[Solution | None]:
         """Solutions that also hold their weights."""
         found = self._solver.solve_stack(stack, control, relative=relative)
-        weighted = iter(self._with_weights(list(filter(None, found))) if any(found) else ())
+        weighted = iter(self._with_weights(list(filter(None, found)), scaled) if any(found) else ())
         return [solution and next(weighted) for solution in found]
 
-    def _with_weights(self, solutions: list[Solution]) -> list[Solution]:
+    def _with_weights(self, solutions: list[Solution], scaled: bool) -> list[Solution]:
+        """If `scaled`, each model is the multiple that its certificate is for."""
         used, places = np.unique(np.concatenate([s.ids for s in solutions]), return_inverse=True)
         starts = np.cumsum([0, *(len(s.ids) for s in solutions)])
         beta = np.concatenate([s.beta for s in solutions])
         rows = as_matrix(self._layout.rows(self._X[used], np.float64))
         weights = sp.csr_array((beta, places, starts), (len(solutions), len(used))) @ rows
         weights = weights.toarray() if sp.issparse(weights) else weights
-        shifts = np.einsum("ij,j->i", weights, self._layout.centre).tolist()
+        b = np.array([s.intercepts for s in solutions])
+        b -= np.einsum("ij,j->i", weights, self._layout.centre)[:, None]
+        multiples = np.array([s.certificate.multiple if scaled else 1.0 for s in solutions])
+        weights *= multiples[:, None]
+        parts = zip(solutions, b * multiples[:, None], multiples.tolist(), weights, strict=True)
         return [
-            Solution(s.ids, s.beta, s.intercepts - shift, *s[3:7], w, s.scores)
-            for s, w, shift in zip(solutions, weights, shifts, strict=True)
+            Solution(s.ids, s.beta, own, t * t * s.squared_norm, *s[4:7], w, s.scores)
+            for s, own, t, w in parts
         ]
 
 
@@ -82,8 +87,14 @@ class LinearKernelSolver(Solver):
 
     def solve_stack(self, stack: Stack, control: Control) -> Sequence[Solution | None]:
         """Like the linear solvers, it gives the multiple of the model that the gap is for."""
-        found = self._plain.solve_stack(stack, replace(control, tol=SHARPER * control.tol))
-        return [solution and _proved(solution, control.tol) for solution in found]
+        tol, gap = control.tol, min(control.tol, LOOSEST_KKT_GAP)
+        found = self._plain.solve_stack(stack, replace(control, tol=SHARPER * tol), scaled=True)
+        return [
+            s
+            if s and s.certificate.gap <= gap and abs(s.certificate.multiple - 1) < tol / 10
+            else None
+            for s in found
+        ]
 
     @cached_property
     def _linear(self) -> LinearSolver:
@@ -92,13 +103,3 @@ class LinearKernelSolver(Solver):
     @cached_property
     def _plain(self) -> PlainKernelSolver:
         return PlainKernelSolver(self._X, self._cache_bytes, precise=True)
-
-
-def _proved(solution: Solution, tol: float) -> Solution | None:
-    ids, beta, b, squared_norm, certificate, _, steps, w, _ = solution
-    primal, dual, t = certificate
-    if w is None or certificate.gap > min(tol, LOOSEST_KKT_GAP) or abs(t - 1) > tol / 10:
-        return None
-    certificate = Certificate(primal, dual, 1.0)
-    w *= t
-    return Solution(ids, beta, t * b, t * t * squared_norm, certificate, True, steps, w)

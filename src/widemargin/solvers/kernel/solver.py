@@ -14,28 +14,21 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.kernels.cache import (
-    WORTH_CACHING,
-    Moves,
-    RowCache,
-)
+from widemargin.kernels.cache import WORTH_CACHING, Moves, RowCache
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.kernel import rounds
 from widemargin.solvers.kernel.block import Block
 from widemargin.solvers.kernel.level import HOPELESS_ROUNDING, Level, Run, kernel_sum
 from widemargin.solvers.kernel.stack import PATIENCE, Aim, Attempt, Rounds
-from widemargin.solvers.kernel.verdict import (
-    ROUNDING_SHARE,
-    solution_of,
-    violation,
-)
+from widemargin.solvers.kernel.verdict import ROUNDING_SHARE, solution_of, violation
 from widemargin.solvers.problem import DualProblem, ScalingError, Solution
 from widemargin.solvers.tasks import Solver, Stack
 
 LARGEST_BLOCK = 2048  # its tile takes 16 MB
 WHOLE = rounds.USUAL_BLOCK  # in a stack, a problem of this size is one block
-MANY_PROBLEMS, CHEAP_ENTRY = 10, 16.0  # and larger ones are tried if they are many; cycles
+MANY_PROBLEMS = 10  # larger ones are only stacked if they are this many
+CHEAP_ENTRY = 16.0  # and if a kernel value takes no more cycles, since none is cached
 
 
 class KernelSolver(Solver):

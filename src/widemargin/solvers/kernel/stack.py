@@ -115,12 +115,8 @@ def _solve_each(
     whole = stack.whole
     for k in chosen:
         some, split, out = slice(stack.starts[k], stack.starts[k + 1]), stack.splits[k], figures[k]
-        ids, lower, upper, beta = (
-            whole.ids[some],
-            whole.lower[some],
-            whole.upper[some],
-            states.beta[some],
-        )
+        ids, beta = whole.ids[some], states.beta[some]
+        lower, upper = whole.lower[some], whole.upper[some]
         linear, cost, start = whole.linear[some], whole.cost[some], whole.start[some]
         problem = DualProblem(ids, linear, lower, upper, cost, start, split, 0.0, True, whole.hard)
         marks = states.no_rise[some], states.no_fall[some], states.at_bound[some]
@@ -143,7 +139,7 @@ def _solve_each(
         out[STEPS], out[OUTCOME] = steps, HARD
         if seen <= goal and not 2 * rounding <= ROUNDING_SHARE * tol:
             out[OUTCOME] = BLURRED
-        elif seen <= goal and (tol > aim.tol * THIN_MARGIN):
+        elif seen <= goal and tol > aim.tol * THIN_MARGIN:
             bounds = conclude(problem, state, out, aim.definite, room)
             out[SQUARED_NORM], out[PRIMAL], out[DUAL], out[MULTIPLE] = bounds
             out[OUTCOME] = SOLVED if abs(out[PRIMAL]) < np.inf else HARD

@@ -15,13 +15,7 @@ from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
 from widemargin.compute.working_copy import Layout
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import ScalingError
-from widemargin.solvers.stochastic.steps import (
-    Learner,
-    Lesson,
-    Pace,
-    run_stretches,
-    sum_losses,
-)
+from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace, run_stretches, sum_losses
 
 BOLDNESS = 0.35  # a first step moves its own row's score by this much
 CURVATURE = 0.1  # of the mean loss, which is what a column's size is weighed against
