@@ -12,6 +12,7 @@ from sklearn.datasets import make_circles
 
 import widemargin
 from tests.samples import blobs
+from widemargin.workflow import judge
 
 
 def write(name, X, y):
@@ -143,3 +144,10 @@ def test_reports_are_self_contained_and_keep_text_as_text(run, browse):
         text = page.inner_text("body")
         assert all(label in text for label in labels)
         assert "compare" in command or all(name in text for name in table.columns[:3])
+
+
+def test_a_file_judged_in_pieces_gets_the_same_figures(run, rings, monkeypatch):
+    run("train rings.csv --target label -o model --kernel rbf -C 1 --gamma scale")
+    whole = figures(run("evaluate model new.csv --json"))
+    monkeypatch.setattr(judge, "PIECE_ROWS", 70)
+    assert figures(run("evaluate model new.csv --json")) == whole
