@@ -121,7 +121,7 @@ def _solve_each(
         problem = DualProblem(ids, linear, lower, upper, cost, start, split, 0.0, True, whole.hard)
         marks = states.no_rise[some], states.no_fall[some], states.at_bound[some]
         state = DualState(ids, lower, upper, split, beta, states.gradient[some], *marks)
-        _begin(problem, state, source, scratch, block, rounds)
+        _begin(problem, state, source, scratch, block, rounds, room)
         steps, tol, work = int(out[STEPS]), aim.tol, 0.0
         while True:
             seen, rounding = violation(state), expected_rounding(state, roundings)
@@ -153,19 +153,26 @@ def _begin(
     scratch: Scratch,
     block: Block,
     rounds: Rounds | None,
+    room: tuple[Floats, Indices],
 ) -> None:
     """Give the state its gradient. Numba only compiles the branch that `rounds` can reach."""
-    ids, n, moved = state.ids, len(state.ids), False
+    ids, n = state.ids, len(state.ids)
     if rounds is None:
         for i in range(n):
             block.members[i], block.starts[i], block.beta[i] = i, i * padded(n), state.beta[i]
         write_rows(source, scratch, ids, ids, block.tile, block.starts, True)
         _catch_up(problem, state, block)
     else:
+        (beta, support), count = room, 0
         for i in range(n):
             place(state, i, state.beta[i])
-            state.gradient[i], moved = problem.linear[i], moved or state.beta[i] != 0
-        add_products(source, scratch, ids[: n * moved], state.beta, ids, state.gradient)
+            state.gradient[i], beta[count], support[count] = (
+                problem.linear[i],
+                state.beta[i],
+                ids[i],
+            )
+            count += state.beta[i] != 0
+        add_products(source, scratch, support[:count], beta, ids, state.gradient)
         restart(rounds.progress)
 
 
