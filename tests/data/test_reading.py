@@ -165,8 +165,8 @@ def test_any_numbers_survive_a_csv_writer(read, rows, separator, quoting, label)
 
 def test_a_long_file_keeps_its_order_and_names_a_late_bad_row(read, monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 20_000)
-    lines = [f"{k}.5,{k % 7},{'cat' if k % 3 else 'dog'}\n" for k in range(12_000)]
-    assert_array_equal(read(HEADER + "".join(lines)).X[:, 0], np.arange(12_000) + 0.5)
+    lines = [f"{2 * k}.5,{k % 7},{'cat' if k % 3 else 'dog'}\n" for k in range(12_000)]
+    assert_array_equal(read(HEADER + "".join(lines)).X[:, 0], 2 * np.arange(12_000) + 0.5)
     for line, cause in (("1,2,3,cat\n", "has 4 cells"), ("1.5x,2,cat\n", "column 'width'")):
         with pytest.raises(ValueError, match=f"Data row 9,001,? {cause}"):
             read(HEADER + "".join([*lines[:9000], line, *lines[9000:]]))
