@@ -92,17 +92,17 @@ class Layout:
         if not self.shifted:
             return SparseRows(_plain(X.data, dtype), columns, starts, *X.shape)
         given = SparseRows(_plain(X.data, np.float64), columns, starts, *X.shape)
-        out = _room(X.nnz + X.shape[0] * len(self._shifted_columns), X.shape, dtype)
+        out = sparse_room(X.nnz + X.shape[0] * len(self._shifted_columns), X.shape, dtype)
         _append_differences(given, self.centre, self._shifted_columns, out)
-        return _trimmed(out)
+        return trimmed(out)
 
     def _sparse_from_dense(self, X: Floats, dtype: DTypeLike) -> SparseRows:
-        out = _room(X.size, X.shape, dtype)
+        out = sparse_room(X.size, X.shape, dtype)
         step = max(1, 2**18 // X.shape[1])  # rows converted at once: bounds the temporary copy
         for first in range(0, len(X), step):
             piece = _plain(X[first : first + step], np.float64)
             _append_nonzeros(piece, self.centre, out.values, out.columns, out.starts[first:])
-        return _trimmed(out)
+        return trimmed(out)
 
 
 _UNSHIFTED = Layout(np.zeros(0), sparse=True)
@@ -115,13 +115,14 @@ def plain_rows(X: Matrix) -> Rows:
     return _UNSHIFTED.rows(X, np.float64)
 
 
-def _room(size: int, shape: tuple[int, ...], dtype: DTypeLike) -> SparseRows:
+def sparse_room(size: int, shape: tuple[int, ...], dtype: DTypeLike) -> SparseRows:
     """Only the pages that are written become real, so room to spare costs nothing."""
     starts = np.zeros(shape[0] + 1, np.intp)
     return SparseRows(np.empty(size + 1, dtype), np.empty(size + 1, np.uint32), starts, *shape)
 
 
-def _trimmed(rows: SparseRows) -> SparseRows:
+def trimmed(rows: SparseRows) -> SparseRows:
+    """Without the room that was not filled."""
     end = rows.starts[-1]
     return SparseRows(rows.values[:end], rows.columns[:end], *rows[2:])
 

@@ -236,7 +236,12 @@ class KernelMachine(SupportVectorMachine):
     def _expansion(self) -> Expansion:
         vectors, dual_coef, known = self.support_vectors_, self.dual_coef_, _SCORERS.get(self)
         kernel = self.kernel, self.gamma_, self.coef0, self.degree, self.n_features_in_
-        if not (known and known[0] is vectors and known[1] is dual_coef and known[2] == kernel):
+        if not (
+            known
+            and known.vectors is vectors
+            and known.dual_coef is dual_coef
+            and known.kernel == kernel
+        ):
             if vectors.shape[1] != self.n_features_in_:
                 raise self._altered()
             expansion = Expansion(vectors, self._kernel(), self._terms(np.arange(vectors.shape[0])))

@@ -59,8 +59,10 @@ class Evaluation:
     @cached_property
     def confusion(self) -> NDArray[np.intp]:
         """Counts, with a row for each true label and a column for each predicted one."""
-        size, winners = len(self.labels), self.outcomes.answers.winners
-        return np.bincount(self.outcomes.truth * size + winners, None, size**2).reshape(size, size)
+        _, truth, winners, counts = self.outcomes.cells
+        matrix = np.zeros((len(self.labels), len(self.labels)), np.intp)
+        matrix[truth, winners] = counts
+        return matrix
 
     @cached_property
     def roc(self) -> dict[Any, tuple[Floats, Floats]]:

@@ -166,11 +166,8 @@ def _begin(
         (beta, support), count = room, 0
         for i in range(n):
             place(state, i, state.beta[i])
-            state.gradient[i], beta[count], support[count] = (
-                problem.linear[i],
-                state.beta[i],
-                ids[i],
-            )
+            state.gradient[i] = problem.linear[i]
+            beta[count], support[count] = state.beta[i], ids[i]
             count += state.beta[i] != 0
         add_products(source, scratch, support[:count], beta, ids, state.gradient)
         restart(rounds.progress)

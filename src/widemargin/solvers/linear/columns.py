@@ -25,7 +25,7 @@ from widemargin.compute.rows import (
     squared_norms,
 )
 from widemargin.compute.threads import STEP_WORK
-from widemargin.compute.working_copy import plain_rows
+from widemargin.compute.working_copy import plain_rows, sparse_room, trimmed
 from widemargin.solvers.certificate import dual_bound
 from widemargin.solvers.control import Control
 from widemargin.solvers.line_search import clip
@@ -239,12 +239,12 @@ def _descend(
 
 def _weighted_columns(columns: Rows, chosen: Indices, weights: Floats) -> SparseRows:
     """The chosen columns times each row's weight, less the rows whose weight is 0."""
-    places, starts = np.cumsum(weights != 0) - 1, np.zeros(len(chosen) + 1, np.intp)
+    places = np.cumsum(weights != 0) - 1
     count = int(places[-1]) + 1
-    size = min(columns.values.size, len(chosen) * count) + 1
-    out = SparseRows(np.empty(size), np.empty(size, np.uint32), starts, len(chosen), count)
+    size = min(columns.values.size, len(chosen) * count)
+    out = sparse_room(size, (len(chosen), count), np.float64)
     _copy_weighted(columns, chosen, weights, places, out)
-    return out._replace(values=out.values[: starts[-1]], columns=out.columns[: starts[-1]])
+    return trimmed(out)
 
 
 @compiled

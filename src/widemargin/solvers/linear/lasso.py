@@ -34,7 +34,6 @@ class LassoSolver(Solver):
     """For squared-hinge problems under the L1 penalty."""
 
     def __init__(self, X: Matrix, *, intercept: bool) -> None:
-        # Columns that are mostly 1 nearly repeat the intercept, which slows coordinate descent.
         layout = Layout.choose(X, shift=intercept, thrifty=True)
         self._rows, self._centre = layout.rows(X, np.float64), layout.centre
         self._intercept = intercept
