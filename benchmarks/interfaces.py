@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.commands import WIDEMARGIN, as_csv, cost
 from benchmarks.generated import Generated
 from benchmarks.tables import run_suites
-from widemargin.workflow.experiment_log import ExperimentLog, Trial
+from widemargin.experiments.log import ExperimentLog, Trial
 
 IRIS = "from sklearn.datasets import load_iris; from {} import SVC; SVC().fit(*load_iris(return_X_y=True))"
 BY_HAND = sys.executable, Path(__file__).with_name("by_hand.py")

@@ -28,8 +28,8 @@ from sklearn.svm import SVC, LinearSVC
 import widemargin
 from benchmarks.commands import WIDEMARGIN
 from benchmarks.tables import run_suites
+from widemargin.experiments.log import ExperimentLog
 from widemargin.online.sequential import difference_of_arms
-from widemargin.workflow.experiment_log import ExperimentLog
 
 TRAINING_ROWS = {"linear": None, "rbf": 5000}
 

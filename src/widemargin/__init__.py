@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from widemargin.selection.evaluation import evaluate as evaluate
     from widemargin.selection.search import SearchCV as SearchCV
     from widemargin.selection.threshold import ThresholdClassifier as ThresholdClassifier
-    from widemargin.workflow.export import export as export
-    from widemargin.workflow.model_file import load as load
-    from widemargin.workflow.model_file import save as save
-    from widemargin.workflow.shortcut import train as train
+    from widemargin.storage.export import export as export
+    from widemargin.storage.model_file import load as load
+    from widemargin.storage.model_file import save as save
+    from widemargin.training.train import train as train
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
@@ -43,11 +43,11 @@ _HOMES = {
     "cluster": "compute.cluster",
     "compare": "selection.evaluation",
     "evaluate": "selection.evaluation",
-    "export": "workflow.export",
+    "export": "storage.export",
     "l1_min_c": "estimators.bounds",
-    "load": "workflow.model_file",
-    "save": "workflow.model_file",
-    "train": "workflow.shortcut",
+    "load": "storage.model_file",
+    "save": "storage.model_file",
+    "train": "training.train",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ from sklearn.datasets import make_circles
 
 import widemargin
 from tests.samples import blobs
-from widemargin.workflow import judge
+from widemargin.training import judge
 
 
 def write(name, X, y):

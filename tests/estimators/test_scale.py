@@ -26,10 +26,11 @@ from sklearn.datasets import dump_svmlight_file, make_circles
 import widemargin
 from tests.samples import blobs, customers
 from widemargin import SVC, SVR, LinearSVC, NystroemSVC, OneClassSVM, SearchCV
-from widemargin.data import sampling
 from widemargin.estimators import chunked
+from widemargin.readers import sampling
 from widemargin.solvers.chunked import solver
-from widemargin.workflow import passes, training
+from widemargin.training import passes
+from widemargin.training import trainer as training
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from tests.samples import customers
+from widemargin.experiments.experiment import Experiment
+from widemargin.experiments.log import ExperimentLog, Trial, UnknownPrediction
 from widemargin.online import sequential
 from widemargin.serving.service import Service
 from widemargin.serving.settings import Settings
-from widemargin.workflow.experiment import Experiment
-from widemargin.workflow.experiment_log import ExperimentLog, Trial, UnknownPrediction
 
 ROWS = json.loads(customers(3000, seed=1).to_json(orient="records", date_format="iso"))
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from widemargin.cli import display
 from widemargin.cli.options import OUTPUT, Data, Json, Label, Reading, ReportFile
-from widemargin.data.dialect import Dialect
-from widemargin.workflow.recipe import Metric
+from widemargin.readers.dialect import Dialect
+from widemargin.training.recipe import Metric
 
 
 def predict(
@@ -36,10 +36,10 @@ def predict(
     keep
         A column to copy across, such as an identifier. Repeat it for more.
     """
-    from widemargin.data.files import naming
-    from widemargin.data.writing import write_csv
-    from widemargin.workflow import atomic, model_file
-    from widemargin.workflow.predict import Predictor
+    from widemargin.readers.files import naming
+    from widemargin.readers.writing import write_csv
+    from widemargin.storage import atomic, model_file
+    from widemargin.training.predict import Predictor
 
     atomic.check_outputs([output], [model, data, *more])
     predictor = Predictor.of(model_file.load(model))
@@ -125,10 +125,11 @@ def _judge(
     report: Path | None,
     json: bool,
 ) -> None:
-    from widemargin.data.files import naming
-    from widemargin.workflow import atomic, model_file, summary
-    from widemargin.workflow.judge import judge
-    from widemargin.workflow.predict import Predictor
+    from widemargin.readers.files import naming
+    from widemargin.storage import atomic, model_file
+    from widemargin.training import summary
+    from widemargin.training.judge import judge
+    from widemargin.training.predict import Predictor
 
     atomic.check_outputs([report], [*paths, data])
     models = [model_file.load(path) for path in paths]

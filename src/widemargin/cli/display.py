@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from widemargin.workflow.summary import Listing
+    from widemargin.training.summary import Listing
 
 
 def show_note(note: str) -> None:

@@ -48,8 +48,8 @@ def experiment(
     labelled
         Also write the stored rows that have feedback to this .jsonl file, for update or train.
     """
-    from widemargin.workflow import atomic
-    from widemargin.workflow.experiment import Experiment, labelled_lines
+    from widemargin.experiments.experiment import Experiment, labelled_lines
+    from widemargin.storage import atomic
 
     atomic.check_outputs([report, labelled], [log])
     result = Experiment.read(log, test)

@@ -11,9 +11,9 @@ from cyclopts import Parameter
 from widemargin.cli import display
 from widemargin.cli.applying import predict
 from widemargin.cli.options import OUTPUT, Data, Flag, Json, Reading, ReportFile
-from widemargin.data.choices import Choices
-from widemargin.data.dialect import Dialect
-from widemargin.workflow.recipe import Recipe
+from widemargin.features.choices import Choices
+from widemargin.readers.dialect import Dialect
+from widemargin.training.recipe import Recipe
 
 
 def train(
@@ -45,8 +45,9 @@ def train(
         A Dask scheduler's address, or local for a new one.
     """
     from widemargin.compute.cluster import cluster as on_cluster
-    from widemargin.workflow import atomic, model_file, summary
-    from widemargin.workflow.shortcut import Job
+    from widemargin.storage import atomic, model_file
+    from widemargin.training import summary
+    from widemargin.training.train import Job
 
     job = Job([data, *more], dialect, choices, recipe)
     atomic.check_outputs([output, report], job.paths)
@@ -99,10 +100,11 @@ def update(
     checkpoints
         Also save after every chunk of the data, for a stream that does not end.
     """
-    from widemargin.data.files import naming
-    from widemargin.workflow import atomic, model_file, summary
-    from widemargin.workflow.predict import Predictor
-    from widemargin.workflow.update import Updater, learning
+    from widemargin.readers.files import naming
+    from widemargin.storage import atomic, model_file
+    from widemargin.training import summary
+    from widemargin.training.predict import Predictor
+    from widemargin.training.update import Updater, learning
 
     atomic.check_outputs([output := output or model], [data])
     learner = learning(model_file.load(model))
@@ -147,8 +149,8 @@ def export(
     double
         The ONNX model takes float64 rows in place of float32.
     """
-    from widemargin.workflow import atomic, model_file
-    from widemargin.workflow.export import export as write
+    from widemargin.storage import atomic, model_file
+    from widemargin.storage.export import export as write
 
     output = output or model.with_name(f"{model.name}.{format}")
     atomic.check_outputs([output, output.with_name(f"{output.name}.range")], [model])
@@ -158,14 +160,14 @@ def export(
 
 def warmup() -> None:
     """Compile the common solvers now, as when building a container image."""
-    from widemargin.workflow.warmup import warm_up
+    from widemargin.training.warmup import warm_up
 
     warm_up()
 
 
 def demo(*, report: ReportFile = None) -> None:
     """Train on scikit-learn's handwritten digits, save the model, and read ten new ones."""
-    from widemargin.workflow.demo import write_digits
+    from widemargin.training.demo import write_digits
 
     with tempfile.TemporaryDirectory() as folder:
         known, new = write_digits(Path(folder))

@@ -23,7 +23,7 @@ from widemargin.estimators.parameters import RULES, Rule, check_parameters
 from widemargin.estimators.weights import check_weights
 from widemargin.solvers.batch import Settings
 from widemargin.solvers.problem import Solution
-from widemargin.solvers.reuse import Inheritance, Workspace
+from widemargin.solvers.reuse import WarmStart, Workspace
 
 PIECE_VALUES = 2**22  # rows are scored in pieces of about this many values, to bound memory
 FEW_VALUES = 2**22
@@ -80,10 +80,10 @@ class SupportVectorMachine(Estimator):
         sample_weight : array of shape (n_samples,), optional
             A weight of k acts as k copies of the row.
         """
-        return self._fit_after(Inheritance(), X, y, sample_weight)
+        return self._fit_after(WarmStart(), X, y, sample_weight)
 
     def _fit_after(
-        self, inherited: Inheritance, X: Any, y: Any, sample_weight: ArrayLike | None
+        self, inherited: WarmStart, X: Any, y: Any, sample_weight: ArrayLike | None
     ) -> Self:
         """`fit`, with what earlier fits on the same X have left."""
         started = time.monotonic()

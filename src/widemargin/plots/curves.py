@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from widemargin.compute.arrays import Floats
 from widemargin.plots.style import FAINT, INK, MOST_NAMED, axes, colours, legend, plain
 from widemargin.selection.evaluation import Evaluation
-from widemargin.workflow.summary import NAMES
+from widemargin.training.summary import NAMES
 
 MOST_CONFUSED = 26  # classes in a confusion matrix
 ACROSS = 10  # pictures in a row

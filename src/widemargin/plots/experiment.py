@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from widemargin.experiments.experiment import Experiment
 from widemargin.plots.learning import stream
 from widemargin.plots.report import Picture, Report
 from widemargin.plots.style import INK, axes, colours
-from widemargin.workflow.experiment import Experiment
 
 
 def experiment_report(experiment: Experiment) -> Report:

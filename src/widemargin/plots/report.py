@@ -15,16 +15,16 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from widemargin import plots
-from widemargin.data.examples import Examples
-from widemargin.data.fields import Fields
-from widemargin.data.handwriting import SIDE
+from widemargin.features.examples import Examples
+from widemargin.features.fields import Fields
+from widemargin.features.handwriting import SIDE
 from widemargin.plots.parameters import strongest_features
 from widemargin.selection.evaluation import Evaluation
 from widemargin.selection.pipelines import unwrap
-from widemargin.workflow import summary
-from widemargin.workflow.atomic import replacing
-from widemargin.workflow.summary import MOST_LISTED, NAMES, Listing
-from widemargin.workflow.training import Training
+from widemargin.storage.atomic import replacing
+from widemargin.training import summary
+from widemargin.training.summary import MOST_LISTED, NAMES, Listing
+from widemargin.training.trainer import Training
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from widemargin.selection.pipelines import (
     resamples,
     transform,
 )
-from widemargin.solvers.reuse import Inheritance, Path, Workspace
+from widemargin.solvers.reuse import Path, WarmStart, Workspace
 
 THREADED_ROWS = 400  # with fewer, our fits are mostly Python, and threads only wait for each other
 
@@ -154,7 +154,7 @@ class _Walk:
             svm.cache_size = svm._cache_bytes() / team.size / 2**20
         if trials.deadline < np.inf:
             svm.max_time = min(svm.max_time or np.inf, max(trials.deadline - time.monotonic(), 1.0))
-        svm._fit_after(Inheritance(self.workspace, memory, team), data.X, data.y, data.weights)
+        svm._fit_after(WarmStart(self.workspace, memory, team), data.X, data.y, data.weights)
         figures, started = {"fit_time": time.perf_counter() - started}, time.perf_counter()
         for part, (rows, X) in data.parts.items():
             original = trials.folds[self.fold][part == "test"]

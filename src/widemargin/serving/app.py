@@ -13,13 +13,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from widemargin.experiments.experiment import Experiment
+from widemargin.experiments.log import UnknownPrediction
 from widemargin.serving import inference, messages, openapi
 from widemargin.serving.gate import Gate, Handler, busy, refusal
 from widemargin.serving.messages import json_response
 from widemargin.serving.models import Model
 from widemargin.serving.service import Service
-from widemargin.workflow.experiment import Experiment
-from widemargin.workflow.experiment_log import UnknownPrediction
 
 WATCH_SECONDS = 0.25  # between looks at the model files
 QUICK_SECONDS, QUICK_BYTES = 0.002, 20_000  # a request within both is answered on the event loop

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.data.kinds import NUMBER
+from widemargin.features.kinds import NUMBER
 from widemargin.serving.messages import check_count, json_object
 from widemargin.serving.models import Model, Result
 from widemargin.serving.service import Reply

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.compute.arrays import Floats
-from widemargin.data.rows import RowReader
-from widemargin.workflow.model_file import read_model
-from widemargin.workflow.predict import Predictor
+from widemargin.features.rows import RowReader
+from widemargin.storage.model_file import read_model
+from widemargin.training.predict import Predictor
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import html
 from importlib.metadata import version
 from typing import Any
 
-from widemargin.data.kinds import DATE, NUMBER
+from widemargin.features.kinds import DATE, NUMBER
 from widemargin.serving.models import Model
 from widemargin.serving.settings import MOST_ROWS
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from widemargin.data.labels import respell
+from widemargin.experiments.experiment import ARMS
+from widemargin.experiments.log import ExperimentLog, Trial
+from widemargin.readers.labels import respell
 from widemargin.serving.metrics import Metrics
 from widemargin.serving.models import Model, Result, stamp
 from widemargin.serving.settings import Settings
-from widemargin.workflow.experiment import ARMS
-from widemargin.workflow.experiment_log import ExperimentLog, Trial
 
 USUAL_SHARE = 0.1
 logger = logging.getLogger("uvicorn.error")

@@ -13,7 +13,7 @@ from widemargin.compute.arrays import Indices
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Solution
-from widemargin.solvers.reuse import Inheritance
+from widemargin.solvers.reuse import WarmStart
 from widemargin.solvers.tasks import Solver, Tasks
 
 STACK_WORK = 6e6  # cycles in one stack: enough to hide the Python around it
@@ -31,7 +31,7 @@ class Settings:
     deadline: float = math.inf  # on `time.monotonic`'s clock
     seed: int = 0
     report: Callable[..., None] | None = None  # takes the share that is done, and any news
-    inherited: Inheritance = field(default_factory=Inheritance)
+    inherited: WarmStart = field(default_factory=WarmStart)
 
     def control(self, team: Team) -> Control:
         """For a solver run that has the whole fit to itself."""

@@ -66,6 +66,8 @@ class Solution(NamedTuple):
     iterations: int
     weights: Floats | None = None  # w itself, from a linear solver
     scores: Floats | None = None  # f(x_i) for each of the problem's variables, for a `Memory`
+    method: str = ""  # the method that found it, as `solver_` names it
+    limit: str = ""  # "max_iter" or "max_time", if one of them ended the run
 
 
 class NotSeparableError(ValueError):

@@ -128,7 +128,7 @@ class Refits(Memory):
 
 
 @dataclass(frozen=True)
-class Inheritance:
+class WarmStart:
     """What a fit is handed by the search that it is part of."""
 
     workspace: Workspace = field(default_factory=Workspace)

@@ -1,1 +1,0 @@
-"""Files as users have them, into labels and features."""

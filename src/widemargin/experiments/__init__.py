@@ -1,0 +1,1 @@
+"""The log of an A/B test, and the verdicts that it supports."""

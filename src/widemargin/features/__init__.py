@@ -1,0 +1,1 @@
+"""Transformers that turn tables, text and pictures into features."""

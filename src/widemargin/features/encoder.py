@@ -1,0 +1,148 @@
+"""Fields into features.
+
+scikit-learn's transformers learn what is needed. Only their numbers and words are kept, so a
+model file does not depend on their insides, and one row is encoded in microseconds.
+"""
+
+from collections import Counter
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+
+from widemargin.compute.arrays import Floats, Matrix
+from widemargin.features.fields import Fields
+from widemargin.features.text import Bag
+
+MOST_LEVELS = 2000  # of a category; the rarer ones are as if unseen
+FEW_LEVELS = 50  # beyond which a level must occur twice
+WIDEST_DENSE = 500  # one-hot columns
+LARGEST_VALUE = 1e150  # whose square is finite
+
+
+class Encoder(TransformerMixin, BaseEstimator):
+    """Imputes and scales numbers, gives each category's levels a column, and vectorises texts.
+
+    Attributes
+    ----------
+    fills_, offsets_, factors_ : ndarray
+        A number becomes (x − offset) · factor, with its column's median for a missing x.
+    gaps_ : ndarray of int
+        The columns that had missing numbers, each of which also gets a flag.
+    levels_ : list of dict
+        For each category, the place of each level among all one-hot columns.
+    bags_ : list of list of Bag
+        For each text.
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """X is `Fields`, or a matrix of numbers."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **_: Any) -> Matrix:
+        """As `fit` and `transform`, but texts are only read once."""
+        fields = Fields.of(X)
+        self._fit_numbers(fields.numbers)
+        self.levels_: list[dict[str, int]] = []
+        for column in fields.categories.T:
+            counts, first = Counter(column).most_common(), sum(map(len, self.levels_))
+            kept = sorted(
+                level for level, count in counts[:MOST_LEVELS] if count > (len(counts) > FEW_LEVELS)
+            )
+            self.levels_.append({level: place for place, level in enumerate(kept, first)})
+        fitted = [Bag.fit_all(column) for column in fields.texts.T]
+        self.bags_, self.n_vectors_ = [bags for bags, _ in fitted], fields.vectors.shape[1]
+        return self._joined(fields, [block for _, blocks in fitted for block in blocks])
+
+    def transform(self, X: Any) -> Matrix:
+        """A level that training did not see sets no column."""
+        fields = Fields.of(X)
+        columns = zip(self.bags_, fields.texts.T, strict=True)
+        return self._joined(
+            fields, [bag.transform(texts) for bags, texts in columns for bag in bags]
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """From the names of the numbers, the categories and the texts."""
+        count = len(self.factors_) + len(self.levels_) + len(self.bags_)
+        given = iter([f"x{k}" for k in range(count)] if input_features is None else input_features)
+        names = [next(given) for _ in self.factors_]
+        names += [f"{names[place]} is missing" for place in self.gaps_]
+        for levels, name in zip(self.levels_, given, strict=False):
+            names += [f"{name} = {level}" if level else f"{name} is missing" for level in levels]
+        names += [f"dimension {k + 1}" for k in range(self.n_vectors_)]
+        for bags, name in zip(self.bags_, given, strict=False):
+            prefix = f"{name}: " * (count > 1)
+            names += [prefix + term for bag in bags for term in bag.names()]
+        return np.array(names, dtype=object)
+
+    def _fit_numbers(self, X: Matrix) -> None:
+        width = X.shape[1]
+        self.fills_, self.offsets_, self.factors_ = np.zeros(width), np.zeros(width), np.ones(width)
+        self.gaps_ = np.arange(0)
+        if sp.issparse(X):  # values within ±1, such as tf-idf, have been scaled with care
+            if np.abs(X.data).max(initial=0) > 1:
+                self.factors_ = 1 / MaxAbsScaler().fit(X).scale_
+            return
+        if X.size == 0:
+            return
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        if np.fmax.reduce(np.fmax(high, -low), initial=0) > LARGEST_VALUE:
+            raise ValueError(
+                f"A column has a number beyond {LARGEST_VALUE:g}, which cannot be scaled."
+            )
+        self.gaps_, sample = np.flatnonzero(np.isnan(X).any(axis=0)), X[:: 1 + X.size // 2**22]
+        filled = np.flatnonzero(~np.isnan(sample).all(axis=0))
+        self.fills_[filled] = np.nanmedian(sample.T[filled], axis=1)
+        varying, ranges = high > low, (high - low)[high > low]
+        # Columns that mostly share one range are pixels or indicators, and standardising
+        # would magnify those that are rarely set.
+        if len(ranges) > 4 and np.median(ranges) >= 0.95 * ranges.max():
+            offsets, factors = low, MinMaxScaler().fit(np.nan_to_num([low, high])).scale_
+        else:
+            scaler = StandardScaler().fit(X if varying.all() else np.where(varying, X, 0))
+            offsets, factors = scaler.mean_, 1 / scaler.scale_
+        self.offsets_, self.factors_ = np.where(varying, offsets, 0), np.where(varying, factors, 0)
+
+    def _scaled(self, X: Matrix) -> list[Matrix]:
+        if X.shape[1] != len(self.factors_):
+            raise ValueError(
+                f"There are {X.shape[1]} numbers, but the model has {len(self.factors_)}."
+            )
+        if sp.issparse(X):
+            values = np.nan_to_num(X.data) * self.factors_[X.indices]
+            return [sp.csr_array((values, X.indices, X.indptr), X.shape)]
+        missing, scaled = np.isnan(X), np.subtract(X, self.offsets_, order="C")
+        if np.count_nonzero(missing):
+            np.copyto(scaled, self.fills_ - self.offsets_, where=missing)
+        scaled *= self.factors_
+        return [scaled, missing[:, self.gaps_] * 1.0] if len(self.gaps_) else [scaled]
+
+    def _one_hot(self, categories: Any) -> Matrix:
+        width, places = sum(map(len, self.levels_)), np.empty(categories.shape, np.intp)
+        for k, levels in enumerate(self.levels_):
+            places[:, k] = list(map(levels.get, categories[:, k].tolist(), repeat(-1)))
+        rows, columns = np.nonzero(places >= 0)
+        if width > WIDEST_DENSE:
+            return sp.csr_array(
+                (np.ones(len(rows)), (rows, places[rows, columns])), (len(places), width)
+            )
+        block: Floats = np.zeros((len(places), width))
+        block[rows, places[rows, columns]] = 1
+        return block
+
+    def _joined(self, fields: Fields, texts: list[Matrix]) -> Matrix:
+        blocks = self._scaled(fields.numbers)
+        blocks += [self._one_hot(fields.categories)] if self.levels_ else []
+        blocks = [block for block in (*blocks, fields.vectors, *texts) if block.shape[1]]
+        if not blocks:
+            raise ValueError("No feature is left: the texts and categories have nothing in common.")
+        if len(blocks) == 1:
+            return blocks[0]
+        if all(isinstance(block, np.ndarray) for block in blocks):
+            return np.concatenate(blocks, axis=1)
+        return sp.hstack([sp.csr_array(block) for block in blocks], format="csr")

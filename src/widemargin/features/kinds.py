@@ -1,0 +1,64 @@
+"""Infer what a table's column holds."""
+
+import re
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats
+from widemargin.features.text import UNSPACED
+from widemargin.readers.dates import looks_like_date
+from widemargin.readers.names import name_key
+from widemargin.readers.numbers import MISSING
+from widemargin.readers.table import Table
+
+NUMBER, CATEGORY, DATE, TEXT = "number", "category", "date", "text"
+IDENTIFIER, EMPTY = "identifier", "empty"  # which are left out
+
+FEW_VALUES = 20  # a column with no more is a category, if it is not all numbers or dates
+MOSTLY = 0.9
+_ROW_NAME = re.compile(r"|id|rowid|uuid|unnamed:0")
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
+_TOKEN = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
+
+
+def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
+    """The column's kind and, if that is `NUMBER`, its values."""
+    name, (values, wrong) = table.names[place], table.parse(place)
+    filled = np.count_nonzero(~np.isnan(values) | wrong)
+    if filled == 0:
+        return EMPTY, None
+    if _ROW_NAME.fullmatch(name_key(name)):
+        return IDENTIFIER, None
+    if not wrong.any() and not _KEY_NAME.search(name):
+        return (
+            (IDENTIFIER, None)
+            if len(table.columns) > 2 and _counts_rows(values)
+            else (NUMBER, values)
+        )
+    cells = [cell for cell in table.distinct(place)[0] if cell.lower() not in MISSING]
+    sample, unique = cells[:: 1 + len(cells) // 2000], len(cells) > MOSTLY * filled
+    if _KEY_NAME.search(name):
+        return (IDENTIFIER if unique else CATEGORY), None
+    if sum(map(looks_like_date, sample)) >= MOSTLY * len(sample) > 0:
+        return DATE, None
+    numbers = np.unique(values[~np.isnan(values)])
+    measured = len(numbers) > FEW_VALUES or (numbers != numbers.round()).any()
+    if np.isinf(values).any() or (measured and wrong.sum() <= max((1 - MOSTLY) * filled, 1)):
+        try:  # a slip among numbers must not turn them all into categories
+            table.numbers([place])
+        except ValueError as error:
+            raise ValueError(
+                f"{error} Mend it, or give the column to --category or --drop."
+            ) from None
+    words = np.mean([len(_TOKEN.findall(cell)) for cell in sample])
+    if words >= 2.5 and (len(cells) > filled / 2 or (len(cells) > FEW_VALUES and words >= 6)):
+        return TEXT, None
+    return (IDENTIFIER if unique and len(cells) > FEW_VALUES else CATEGORY), None
+
+
+def _counts_rows(values: Floats) -> bool:
+    """Row numbers give the label away whenever a file was sorted by it."""
+    spanned = (
+        len(values) >= FEW_VALUES and float(values.max()) - float(values.min()) == len(values) - 1
+    )
+    return bool(spanned and (np.diff(np.sort(values)) == 1).all())

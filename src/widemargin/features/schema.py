@@ -1,0 +1,268 @@
+"""What a model remembers of its training file, so that it can read the next one."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags, check_array
+
+from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.estimators.base import Estimator, dense
+from widemargin.features.embedding import Embedder
+from widemargin.features.fields import Fields
+from widemargin.features.handwriting import normalised
+from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
+from widemargin.readers.dates import PARTS, date_features
+from widemargin.readers.dialect import DateOrder, Dialect, Expected
+from widemargin.readers.files import Records, naming, read_records
+from widemargin.readers.labels import category_key
+from widemargin.readers.libsvm import SparseTable
+from widemargin.readers.names import NameIndex, listing
+from widemargin.readers.pictures import Pictures
+from widemargin.readers.structured import table_of_array, table_of_frame
+from widemargin.readers.table import Table
+
+
+class Schema(TransformerMixin, Estimator):
+    """A pipeline's first step: takes the model's fields from a file, a DataFrame or an array.
+
+    Parameters
+    ----------
+    features : ndarray of int
+        The places of the columns that it uses, among those other than the target.
+    width : int
+        The number of those columns.
+    names : list of str, optional
+        Their names, if the file has a header.
+    kinds : list of str, optional
+        Of each column that it uses, unless all are numbers.
+    target, target_place : optional
+        The name of the column of labels, and its place among all of a table's columns.
+    spellings : list of str, optional
+        Each class as the file writes it, in the order of `classes_`.
+    positive : int
+        Of two classes, the place of the one to find.
+    first_index : int, optional
+        Of a LIBSVM file: the index of its first column.
+    sparse : bool
+        Whether the numbers go on as a sparse matrix.
+    dates : {"dmy", "mdy"}, optional
+        The order of the training file's dates, for a later file that does not show its own.
+    embedder : Embedder, optional
+        Takes the texts.
+    handwriting : bool
+        Whether a row is a picture.
+    documents : bool
+        Whether a row was a file of text.
+    """
+
+    def __init__(
+        self,
+        features: Indices,
+        width: int,
+        names: list[str] | None = None,
+        kinds: list[str] | None = None,
+        target: str | None = None,
+        target_place: int | None = None,
+        spellings: list[str] | None = None,
+        positive: int = 1,
+        first_index: int | None = None,
+        sparse: bool = False,
+        dates: DateOrder | None = None,
+        embedder: Embedder | None = None,
+        handwriting: bool = False,
+        documents: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """There is nothing to learn."""
+        return self
+
+    def transform(self, X: Any) -> Matrix | Fields:
+        """A matrix if all are numbers. Named columns are matched by name, and others by position.
+
+        X may also be a path, or a list of records, texts or pictures.
+        """
+        if isinstance(X, str | os.PathLike):
+            with naming(path := Path(X)):
+                return self.transform(read_records(path, Dialect(), self.expected))
+        X = X if isinstance(X, Table | SparseTable | Pictures) else self._gathered(X)
+        if isinstance(X, Pictures) and not self.handwriting:
+            raise ValueError("It holds pictures, but the model was not trained on pictures.")
+        if self.handwriting:
+            pictures = X if isinstance(X, Pictures) else as_pictures(self._pixels(X))
+            return Fields.of(np.empty((len(pictures), 0))).with_vectors(normalised(pictures))
+        if self.kinds is None:
+            return self._numbers(X)
+        if not isinstance(X, Table):
+            raise ValueError(
+                "It holds numbers alone, but the model needs a table with other columns."
+            )
+        return self._fields(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Of the numbers, the dates' parts, the categories and the texts."""
+        if self.kinds is None:
+            return np.array([] if self.handwriting else self.column_names, dtype=object)
+        numbers, dates, categories, texts = self._by_kind(self.column_names)
+        numbers += [f"{name} ({part})" for name in dates for part in PARTS]
+        return np.array(numbers + categories + texts * (self.embedder is None), dtype=object)
+
+    @property
+    def column_names(self) -> list[str]:
+        """Of the columns that it uses. Those without names go by their number in the file."""
+        if self.names is not None:
+            return [self.names[place] for place in self.features.tolist()]
+        first = 1 if self.first_index is None else self.first_index
+        return list(map(str, (self._in_table(self.features) + first).tolist()))
+
+    @property
+    def expected(self) -> Expected:
+        """Of a file for this model."""
+        names = (*(self.names or ()), *([self.target] if self.target else ()))
+        return Expected(names, self.kinds == [TEXT], self.documents)
+
+    def label_cells(self, records: Records, target: str | None = None) -> pa.ChunkedArray:
+        """The file's own labels."""
+        place = None
+        if isinstance(records, Table) and target is not None:
+            place = records.place(target)
+        elif records.labels is not None:
+            return records.labels
+        elif isinstance(records, Table) and records.header and self.target:
+            place = NameIndex(records.header).find(self.target)
+        elif isinstance(records, Table) and len(records.columns) > self.width:
+            place = self.target_place
+        if place is None or not isinstance(records, Table):
+            named = f" named {self.target!r}" if self.target else ""
+            raise ValueError(f"It has no column of labels{named}. Name it with --target.")
+        return records.text(place)
+
+    def places(self, header: Sequence[str] | None, width: int) -> Indices:
+        """Of the columns that it uses, in a table of this header and width."""
+        if self.kinds == [TEXT] and (width == 1 or header == ["file", "text"]):
+            return np.array([width - 1])
+        if header is not None and self.names is not None:
+            index, wanted = NameIndex(header), self.column_names
+            places = [index.find(name) for name in wanted]
+            if lacking := [name for name, at in zip(wanted, places, strict=True) if at is None]:
+                raise ValueError(
+                    f"The model needs the column {listing(lacking)}, "
+                    f"but there is only {listing(header)}."
+                )
+            return np.array(places)
+        if width in (self.width, len(self.features)):
+            return self.features if width == self.width else np.arange(width)
+        if width == self.width + 1 and self.target_place is not None:
+            return self._in_table(self.features)
+        raise ValueError(
+            f"There are {width:,} columns, but the model reads {self.width:,} by position."
+        )
+
+    def _gathered(self, X: Any) -> Any:
+        """Python's own forms as records, or as a matrix if they are plain numbers."""
+        first: Any = X[0] if isinstance(X, list | tuple) and X else None
+        if isinstance(X, pd.DataFrame) or isinstance(first, dict):
+            return table_of_frame(pd.DataFrame(X))
+        if self.handwriting and (
+            isinstance(first, str | bytes | os.PathLike) or np.ndim(first) == 2
+        ):
+            return Pictures(
+                [each if isinstance(each, bytes | np.ndarray) else Path(each) for each in X]
+            )
+        if sp.issparse(X):
+            return X.tocsr()
+        X = np.asarray(X, dtype=object if self.kinds else None)
+        if X.ndim == 2 and self.kinds is None and X.dtype.kind in "buif":
+            return X
+        if X.ndim < 2 and len(self.features) > 1:
+            raise ValueError(f"X must have a row for each sample, but its shape is {X.shape}.")
+        return table_of_array(X)
+
+    def _pixels(self, X: Any) -> Floats:
+        if (
+            isinstance(X, Table)
+            and X.header is None
+            and math.isqrt(len(X.columns)) ** 2 == len(X.columns)
+        ):
+            return X.numbers(range(len(X.columns)))
+        return dense(X if isinstance(X, np.ndarray) else self._numbers(X))
+
+    def _numbers(self, X: Any) -> Matrix:
+        if isinstance(X, Table):
+            X = X.numbers(self.places(X.header, len(X.columns)).tolist())
+        elif isinstance(X, SparseTable):
+            X = self._from_libsvm(X.values)
+        else:
+            # The last value of a LIBSVM row sets its width.
+            ragged = self.first_index is not None and sp.issparse(X)
+            places = self.features if ragged else self.places(None, X.shape[1])
+            X = _sparse_columns(X, places) if sp.issparse(X) else X[:, places]
+            X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite="allow-nan")
+        return sp.csr_array(X) if self.sparse else dense(X)
+
+    def _fields(self, table: Table) -> Fields:
+        numbers, dates, categories, texts = self._by_kind(
+            self.places(table.header, len(table.columns)).tolist()
+        )
+        blocks = [table.numbers(numbers), *(date_features(table, at, self.dates) for at in dates)]
+        words = np.empty((len(table), len(categories) + len(texts)), object)
+        for k, place in enumerate(categories + texts):
+            cells, codes = table.distinct(place)
+            cells = list(map(category_key, cells)) if k < len(categories) else cells
+            words[:, k] = np.array(cells, object)[codes]
+        values = np.concatenate(blocks, axis=1) if dates else blocks[0]
+        levels, prose = words[:, : len(categories)], words[:, len(categories) :]
+        if self.embedder is None:
+            return Fields(values, levels, prose, np.empty((len(words), 0), np.float32))
+        return Fields(
+            values, levels, prose[:, :0], np.hstack([self.embedder(each) for each in prose.T])
+        )
+
+    def _by_kind(self, values: Sequence[Any]) -> list[list[Any]]:
+        groups: dict[str, list[Any]] = {NUMBER: [], DATE: [], CATEGORY: [], TEXT: []}
+        for kind, value in zip(self.kinds, values, strict=True):
+            groups[kind].append(value)
+        return list(groups.values())
+
+    def _in_table(self, places: Indices) -> Indices:
+        return places if self.target_place is None else places + (places >= self.target_place)
+
+    def _from_libsvm(self, values: Matrix) -> Matrix:
+        first = 1 if self.first_index is None else self.first_index
+        if first == 1 and values.count_nonzero() and values.indices.min() == 0:
+            raise ValueError("Its indices start at 0, but the model's start at 1.")
+        if self.first_index is None and values.shape[1] > self.width + 1:
+            raise ValueError(
+                f"It has index {values.shape[1] - 1:,}, but the model has {self.width:,} columns."
+            )
+        return _sparse_columns(values, self.features + first)
+
+
+def as_pictures(pixels: Floats) -> Pictures:
+    """Rows of pixels as the squares that they are."""
+    side = math.isqrt(pixels.shape[1])
+    if side * side != pixels.shape[1] or side < 2:
+        raise ValueError(f"Its {pixels.shape[1]:,} columns are not the pixels of a square picture.")
+    return Pictures(pixels.reshape(len(pixels), side, side))
+
+
+def _sparse_columns(X: Matrix, places: Indices) -> Matrix:
+    """X[:, places] for ascending places, in memory that does not grow with X's width."""
+    columns = places.searchsorted(X.indices).clip(max=len(places) - 1)
+    kept = places[columns] == X.indices
+    starts = np.append(0, kept.cumsum())[X.indptr]
+    return sp.csr_array((X.data[kept], columns[kept], starts), shape=(X.shape[0], len(places)))

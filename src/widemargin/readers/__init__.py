@@ -1,0 +1,1 @@
+"""A file goes in and a table comes out. Nothing here knows of models."""

@@ -1,0 +1,206 @@
+"""Open a data file or folder, whichever its format."""
+
+import bz2
+import gzip
+import io
+import itertools
+import lzma
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widemargin.readers import folders, structured
+from widemargin.readers.delimited import read_delimited
+from widemargin.readers.dialect import Dialect, Expected
+from widemargin.readers.layout import LONGEST_ROW
+from widemargin.readers.libsvm import SparseTable, is_libsvm, read_libsvm
+from widemargin.readers.pictures import Pictures
+from widemargin.readers.table import Table, as_column
+
+Records: TypeAlias = Table | SparseTable | Pictures
+
+BLOCK = 2**22  # characters of text that are parsed at once
+_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    ".npz": "npz",
+}
+
+
+def _only_member(file: BinaryIO) -> Any:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.match(r"__MACOSX|.*/$", name)]
+    if len(names) != 1:
+        raise ValueError(f"It holds {len(names)} files, not one. Unpack it.")
+    try:
+        return archive.open(names[0])
+    except RuntimeError as error:  # a password, or an unknown method
+        raise ValueError(f"Unpack it first: {error}") from None
+
+
+_UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda file: pa.input_stream(file, "zstd"),
+    ".zip": _only_member,
+}
+
+
+def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
+    """A file's rows in order, some at a time; "-" is standard input."""
+    count = 0
+    try:
+        for records in _chunks(path, dialect, expected):
+            count += len(records)
+            if len(records):
+                yield records
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if getattr(error, "filename", None):
+            raise
+        raise ValueError(f"It is damaged, or not what its ending says ({error}).") from None
+    if count == 0:
+        raise ValueError("It has no rows of data.")
+
+
+def read_records(path: Path, dialect: Dialect, expected: Expected) -> Records:
+    """All of a file, less a last row of totals."""
+    table = joined(list(read_chunks(path, dialect, expected)))
+    if not isinstance(table, Table) or table.labels is not None:
+        return table
+    cells = table.text(0)
+    last = cells[-1].as_py()
+    if (
+        last.lower().rstrip(":") in ("total", "totals", "grand total")
+        and 0 < pc.index(cells, last).as_py() == len(cells) - 1
+    ):
+        notes = ["The last row holds totals, and is left out."]
+        return replace(table, columns=[column[:-1] for column in table.columns], notes=notes)
+    return table
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before any complaint about its content."""
+    try:
+        yield
+    except ValueError as error:
+        name = "standard input" if str(path) == "-" else str(path)
+        raise ValueError(
+            str(error) if str(error).startswith(f"{name} ") else f"{name}: {error}"
+        ) from None
+
+
+def _chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
+    name = path.stem if path.suffix.lower() in _UNPACKERS else path.name
+    idx = "idx" if "idx3" in name and name.endswith("ubyte") else "text"
+    kind = dialect.format or _FORMATS.get(Path(name).suffix.lower(), idx)
+    if path.is_dir():
+        yield from folders.read_folder(path, dialect, expected)
+    elif folders.is_picture(path) or (expected.documents and path.suffix.lower() == ".txt"):
+        path.stat()
+        yield folders.read_files([path], [""], dialect, [])
+    else:
+        with _opened(path) as file:
+            yield from _file_chunks(file, path, kind, dialect, expected)
+
+
+def _file_chunks(
+    file: Any, path: Path, kind: str, dialect: Dialect, expected: Expected
+) -> Iterator[Records]:
+    if kind == "idx":
+        images, labels = structured.read_idx(file, 3), None
+        beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+        if beside != path and beside.exists():
+            with naming(beside), _opened(beside) as other:
+                labels = as_column(structured.read_idx(other, 1))
+            if len(labels) != len(images):
+                raise ValueError(
+                    f"It has {len(images):,} pictures, but {beside} has {len(labels):,} labels."
+                )
+        yield Pictures(images, None, labels)
+    elif kind in ("excel", "parquet", "npz"):
+        jumping = (
+            file
+            if path.is_file() and path.suffix.lower() not in _UNPACKERS
+            else io.BytesIO(file.read())
+        )
+        try:
+            yield from getattr(structured, f"read_{kind}")(jumping, dialect, expected)
+        except Exception as error:  # each format's library has its own errors for damage
+            if type(error) in (ValueError, MemoryError):
+                raise
+            raise ValueError(f"It is damaged, or its format is not {kind} ({error}).") from None
+    else:
+        blocks = _blocks(file, dialect.encoding)
+        start = next(blocks, "").removeprefix("\ufeff")
+        blocks = itertools.chain([start], blocks)
+        if kind == "jsonl" or (dialect.format is None and start.startswith('{"')):
+            yield from structured.read_json_lines(blocks, dialect, expected)
+        elif dialect.separator is None and not expected.lone_text and is_libsvm(start):
+            yield from read_libsvm(blocks)
+        else:
+            yield from read_delimited(blocks, dialect, expected)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with ExitStack() as stack:
+        file = stack.enter_context(sys.stdin.buffer if str(path) == "-" else path.open("rb"))
+        unpack = _UNPACKERS.get(path.suffix.lower())
+        yield stack.enter_context(unpack(file)) if unpack else file
+
+
+def _blocks(file: Any, encoding: str) -> Iterator[str]:
+    """Of whole lines."""
+    try:
+        with io.TextIOWrapper(file, encoding) as text:
+            while block := text.read(BLOCK):
+                block += (rest := text.readline(LONGEST_ROW))
+                if len(rest) == LONGEST_ROW:
+                    raise ValueError(f"It has a line of over {LONGEST_ROW:,} characters.")
+                if "\0" in block:
+                    raise ValueError("It holds NUL characters. If it is UTF-16, give --encoding.")
+                yield block
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"It is not {encoding} text ({error}). Name its encoding with --encoding, such as "
+            "cp1252 or utf-16, or its --format."
+        ) from None
+
+
+def joined(parts: Sequence[Any]) -> Records:
+    """Chunks as one. In JSON Lines, a later one may have further columns, or other types."""
+    if len(parts) == 1:
+        return parts[0]  # type: ignore[no-any-return]
+    if isinstance(parts[0], SparseTable):
+        return SparseTable.joined(parts)
+    labels = None
+    if parts[0].labels is not None:
+        labels = pa.chunked_array([each for part in parts for each in part.labels.chunks])
+    columns = []
+    for place in range(len(parts[-1].columns)):
+        alike = (
+            len({part.columns[place].type if place < len(part.columns) else None for part in parts})
+            == 1
+        )
+        pieces = [
+            part.columns[place] if alike
+            else part.text(place) if place < len(part.columns)
+            else pa.chunked_array([pa.nulls(len(part), pa.large_string())])
+            for part in parts
+        ]  # fmt: skip
+        columns.append(pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks]))
+    decimal = next(filter(None, (part.decimal for part in parts)), None)
+    last: Table = parts[-1]
+    return replace(last, columns=columns, labels=labels, decimal=decimal, first_row=0)

@@ -1,0 +1,60 @@
+"""Read pictures or documents that are files of their own. A subfolder's name is their label."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from widemargin.readers.dialect import Dialect, Expected
+from widemargin.readers.names import listing
+from widemargin.readers.pictures import Pictures
+from widemargin.readers.table import Table, as_column
+
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
+CHUNK_FILES = 2000
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+
+
+def is_picture(path: Path) -> bool:
+    """By its ending."""
+    return path.suffix.lower() in PICTURE_ENDINGS
+
+
+def read_folder(folder: Path, dialect: Dialect, expected: Expected) -> Iterator[Table | Pictures]:
+    """Its files are pictures if most of them are, and otherwise documents."""
+    found = {path: path.relative_to(folder).parts for path in sorted(_files_in(folder))}
+    pictures = [path for path in found if is_picture(path)]
+    paths = pictures if 2 * len(pictures) > len(found) else [p for p in found if not is_picture(p)]
+    others = [str(path) for path in sorted(found.keys() - set(paths))]
+    notes = [f"Left out as unlike the other files: {listing(others, 3)}."] * bool(others)
+    step = CHUNK_FILES if expected.chunked else len(paths) + 1
+    for first in range(0, len(paths), step):
+        some = paths[first : first + step]
+        labels = [found[path][0] if len(found[path]) > 1 else "" for path in some]
+        yield read_files(some, labels, dialect, notes * (first == 0))
+
+
+def read_files(
+    paths: Sequence[Path], labels: list[str], dialect: Dialect, notes: list[str]
+) -> Table | Pictures:
+    """A row for each file."""
+    names, cells = as_column([str(path) for path in paths]), as_column(labels)
+    if is_picture(paths[0]):
+        return Pictures(paths, names, cells, notes=notes)
+    texts = []
+    for path in paths:
+        try:
+            texts.append(path.read_text(dialect.encoding).removeprefix("\ufeff"))
+        except (UnicodeError, LookupError):
+            raise ValueError(
+                f"{path} is not {dialect.encoding} text. Name the encoding with --encoding."
+            ) from None
+    return Table(["file", "text"], [names, as_column(texts)], labels=cells, notes=notes)
+
+
+def _files_in(folder: Path, depth: int = 0) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name.lower() in _CLUTTER:
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not (depth and path.is_symlink()):  # deeper links could loop
+            yield from _files_in(path, depth + 1)

@@ -1,0 +1,110 @@
+"""Labels as people write them, into classes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from widemargin.compute.arrays import Indices
+from widemargin.readers.names import fold, listing
+from widemargin.readers.numbers import MISSING
+from widemargin.readers.table import Table, distinct
+
+MOST_CLASSES = 2000
+_AFFIRMING = ("1", "yes", "y", "true", "positive", "pos")
+_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0*)?")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels."""
+
+    spellings: list[str]  # of each class
+    codes: Indices  # each row's class, or -1 where it has no label
+    notes: list[str]
+
+    @classmethod
+    def of(cls, cells: pa.ChunkedArray, *, exact: bool = False, known: int = 0) -> "Labels":
+        """Unless `exact`, spellings that differ by case, spacing or a final stop are one class.
+
+        `known` is the number of classes of the model that they are for.
+        """
+        written, codes = distinct(Table(None, [cells]).text(0))
+        counts = np.bincount(codes)
+        groups: dict[str, list[int]] = {}
+        for k in np.argsort(-counts, kind="stable").tolist():
+            groups.setdefault(written[k] if exact else label_key(written[k]), []).append(k)
+        numeric = all(_WHOLE.fullmatch(key) or key in MISSING for key in groups)
+        for key in MISSING if numeric else ("", "?"):  # among words, NA may well be a class
+            groups.pop(key, None)
+        if len(groups) > MOST_CLASSES or len(groups) - known > max(30, len(codes) / 2):
+            raise ValueError(
+                f"The target has {len(groups):,} different values in {len(codes):,} rows, so it "
+                f"holds identifiers or quantities. It must hold classes, at most {MOST_CLASSES:,}."
+            )
+        places, notes = np.full(len(written), -1), []
+        for place, members in enumerate(groups.values()):
+            places[members] = place
+            if len(members) > 1:
+                alike = listing([written[k] for k in members])
+                notes.append(f"The labels {alike} are one class; --exact-labels keeps them apart.")
+        if unlabelled := counts[places < 0].sum():
+            notes.append(f"Rows without a label are left out: {unlabelled:,}.")
+        return cls([written[members[0]] for members in groups.values()], places[codes], notes)
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """Each class as Python sees it: a whole number if all are, and otherwise its text."""
+        found = [_WHOLE.fullmatch(spelling) for spelling in self.spellings]
+        numbers = {int(match[1]): None for match in found if match}
+        return np.array(list(numbers) if len(numbers) == len(found) else self.spellings)
+
+
+def label_key(label: str) -> str:
+    """Equal for `Yes`, ` yes.` and `YES`, and for `1`, `+1` and `1.0`."""
+    key = fold(label).replace("−", "-")
+    whole = _WHOLE.fullmatch(key)
+    return str(int(whole[1])) if whole else key.removesuffix(".") or key
+
+
+@lru_cache(2**14)
+def category_key(cell: str) -> str:
+    """As `label_key`, and empty for any spelling of a missing value."""
+    return "" if fold(cell) in MISSING else label_key(cell)
+
+
+def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:
+    """The cells as a model's classes, which come first. Any others follow them."""
+    labels = Labels.of(
+        cells, exact=len(set(map(label_key, spellings))) < len(spellings), known=len(spellings)
+    )
+    written = respell(labels.spellings, spellings)
+    known = {spelling: place for place, spelling in enumerate(spellings)}
+    codes = np.array([known.setdefault(each, len(known)) for each in written] + [-1])
+    return Labels(list(known), codes[labels.codes], labels.notes)
+
+
+def respell(labels: Sequence[str], spellings: Sequence[str]) -> list[str]:
+    """Each label as the class that it names, or as it is if it names none."""
+    known = {label_key(each): each for each in spellings} | {each: each for each in spellings}
+    return [known.get(label, known.get(label_key(label), label)) for label in labels]
+
+
+def find_label(label: str, spellings: Sequence[str]) -> int:
+    """The place of the class that `--positive` names."""
+    (spelling,) = respell([label], spellings)
+    if len(spellings) != 2 or spelling not in spellings:
+        raise ValueError(f"--positive names one of two classes, but they are {listing(spellings)}.")
+    return spellings.index(spelling)
+
+
+def usual_positive(spellings: Sequence[str], sizes: Indices) -> int:
+    """Of two classes, the one that people mean to find."""
+    affirming = [label_key(each) in _AFFIRMING for each in spellings]
+    numbered = {label_key(each) for each in spellings} == {"1", "2"}
+    return affirming.index(True) if any(affirming) and not numbered else int(sizes[1] <= sizes[0])

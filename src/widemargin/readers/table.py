@@ -1,0 +1,150 @@
+"""Rows in named columns, whose cells are still as their file has them."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from widemargin.compute.arrays import Flags, Floats, Indices
+from widemargin.compute.threads import Team, thread_count
+from widemargin.readers.dialect import DateOrder
+from widemargin.readers.names import NameIndex, listing
+from widemargin.readers.numbers import BLANKS, parse_numbers
+
+Result = TypeVar("Result")
+
+MOST_COLUMNS = 200_000
+THREADED_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text, or of the types that a binary format gives them."""
+
+    header: list[str] | None
+    columns: Sequence[Any]  # chunked Arrow arrays
+    decimal: str | None = None  # None while no cell has shown it
+    dates: DateOrder | None = None
+    labels: pa.ChunkedArray | None = None  # where the format holds them apart from the columns
+    first_row: int = 0  # of its file, if it is a chunk
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.columns) > MOST_COLUMNS:
+            raise ValueError(
+                f"It has {len(self.columns):,} columns; the limit is {MOST_COLUMNS:,}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    @property
+    def names(self) -> list[str]:
+        """Without a header, the columns are numbered from 1."""
+        return self.header or [str(place + 1) for place in range(len(self.columns))]
+
+    def place(self, name: str) -> int:
+        """Of a column, by its name or its position from 1."""
+        if (place := NameIndex(self.names).find(name)) is not None:
+            return place
+        if name.isdecimal() and 1 <= int(name) <= len(self.columns):
+            return int(name) - 1
+        if self.header:
+            raise ValueError(f"It has no column {name!r}, only {listing(self.header)}.")
+        raise ValueError(
+            f"It has no header, so give a column's position from 1 to {len(self.columns)} in place "
+            f"of {name!r}. If its first row does hold names, give --header."
+        )
+
+    def text(self, place: int) -> pa.ChunkedArray:
+        """A column's cells as trimmed text, which is empty where there is no value."""
+        cells = self.columns[place]
+        try:
+            return pc.utf8_trim(pc.fill_null(cells.cast(pa.large_string()), ""), BLANKS)
+        except pa.ArrowException:
+            raise ValueError(
+                f"Column {self.names[place]!r} holds {cells.type}, not values."
+            ) from None
+
+    def distinct(self, place: int) -> tuple[list[str], Indices]:
+        """A column's different texts, and each row's place among them."""
+        return distinct(self.text(place))
+
+    def parse(self, place: int) -> tuple[Floats, Flags]:
+        """A column's numbers, with NaN where there is none, and which cells are something else."""
+        cells = self.columns[place]
+        if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+            return np.full(len(cells), np.nan), np.asarray(cells.is_valid())
+        values, wrong = parse_numbers(cells, self.decimal or ".")
+        if wrong.any():  # a column that was pasted in from elsewhere may have the other mark
+            others, still_wrong = parse_numbers(cells, "." if self.decimal == "," else ",")
+            return (values, wrong) if still_wrong.any() else (others, still_wrong)
+        return values, wrong
+
+    def numbers(self, places: Sequence[int]) -> Floats:
+        """These columns, with NaN for a missing value."""
+        X = np.empty((len(self), len(places)), order="F")
+
+        def fill(k: int) -> int | None:
+            X[:, k], wrong = self.parse(places[k])
+            return int(wrong.argmax()) if wrong.any() else None
+
+        for place, row in zip(places, self.each(fill, range(len(places))), strict=True):
+            if row is not None:
+                marked = re.fullmatch(r"[\d+-]*[.,][\d.,]+", self.text(place)[row].as_py())
+                wanted = f"number with the decimal mark {self.decimal or '.'!r} (see --decimal)"
+                self.refuse(row, place, wanted if marked else "finite number")
+        return X
+
+    def each(self, function: Callable[[int], Result], places: Sequence[int]) -> list[Result]:
+        """A function of some columns, on threads if they are long."""
+        with Team(thread_count(None) if len(self) >= THREADED_ROWS else 1) as team:
+            return team.map(function, places)
+
+    def refuse(self, row: int, place: int, wanted: str) -> NoReturn:
+        """Complain of one cell."""
+        raise ValueError(
+            f"Data row {self.first_row + row + 1:,}, column {self.names[place]!r}: "
+            f"{self.text(place)[row].as_py()[:60]!r} is not a {wanted}."
+        )
+
+    def pieces(self, size: int) -> list["Table"]:
+        """Runs of this many rows, which share its memory."""
+        return [
+            replace(
+                self,
+                columns=[each[at : at + size] for each in self.columns],
+                first_row=self.first_row + at,
+            )
+            for at in range(0, len(self), size)
+        ]
+
+    def rows(self, chosen: NDArray[Any]) -> "Table":
+        """Those at these places."""
+        labels = None if self.labels is None else self.labels.take(chosen)
+        return replace(self, columns=[each.take(chosen) for each in self.columns], labels=labels)
+
+
+def distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
+    """The different texts, and each cell's place among them."""
+    encoded = cells.combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def as_column(values: Any) -> pa.ChunkedArray:
+    """Python or NumPy values, as their own type if they have just one, and otherwise as text."""
+    try:
+        cells = pa.chunked_array([pa.array(values, from_pandas=True)])
+        if not pa.types.is_nested(cells.type):
+            return (
+                cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+            )
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        pass
+    texts = ("" if value is None else str(value).encode(errors="replace") for value in values)
+    return pa.chunked_array([list(texts)], pa.large_string())

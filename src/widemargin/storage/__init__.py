@@ -1,0 +1,1 @@
+"""The model file, its migration, and exports to other tools."""

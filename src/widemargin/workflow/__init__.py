@@ -1,1 +1,0 @@
-"""From a file to a model and back: training, prediction and the model file."""

@@ -1,0 +1,172 @@
+"""A file as people save it gives what the clean file gives, or a message that names the cause."""
+
+import csv
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from widemargin.features.choices import Choices
+from widemargin.readers import files
+from widemargin.readers.dialect import Dialect
+from widemargin.training.train import read_examples
+
+CLEAN = "width,big size,kind\n1.5,1200,cat\n-2.25,35000.5,dog\n3,,cat\n0.5,7,dog\n"
+X = [[1.5, 1200], [-2.25, 35000.5], [3, np.nan], [0.5, 7]]
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+BODY = "".join(ROWS)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def read(content, target="kind", name="data", **dialect):
+        path = folder / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_examples([path], Dialect(**dialect), Choices(target=target))
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned": CLEAN.replace("big size", "size").replace(",,", ",NA,").replace(",", "   "),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1200", "1.200").replace("35000", "35.000"),
+    "thousands commas": CLEAN.replace("1200", '"1,200"').replace("35000.5", '"35,000.5"'),
+    "thousands spaces": CLEAN.replace("1200", "1\N{NARROW NO-BREAK SPACE}200"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "title": "Pets, by size\n\n" + CLEAN,
+    "padded title": "Pets,,\nExported,today,\n,,\n" + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "blank rows": HEADER + "\n,,\n  \n" + BODY + ",,\n\n",
+    "comment": HEADER + "# checked\n" + BODY,
+    "totals": CLEAN + "Total,36207.5,\n",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator below the header": HEADER + BODY.replace("\n", ",\n"),
+    "money": CLEAN.replace("1200", "$1200").replace(",7,", ",7 €,"),
+    "spaces before quotes": CLEAN.replace(",1200", ', "1,200"'),
+    "spaces": CLEAN.replace(",", " , "),
+    "missing": CLEAN.replace(",,", ",N/A,"),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "header case": CLEAN.replace("kind", " KIND "),
+    "label case": CLEAN.replace(",,cat", ",,Cat."),
+    "row numbers": "," + HEADER + "".join(f"{k},{row}" for k, row in enumerate(ROWS)),
+    "R's row names": HEADER + "".join(f'"{k}",{row}' for k, row in enumerate(ROWS)),
+    "a row without a label": CLEAN + "4,4,\n",
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_forms_of_one_table(read, content):
+    examples = read(content)
+    assert_array_equal(examples.X, X)
+    assert examples.y.tolist() == ["cat", "dog", "cat", "dog"]
+
+
+def test_compression_encoding_and_no_header(read):
+    assert_array_equal(read(gzip.compress(CLEAN.encode()), name="data.CSV.GZ").X, X)
+    assert_array_equal(read(CLEAN.encode("utf-16"), encoding="utf-16").X, X)
+    assert_array_equal(read(BODY, "3").X, X)
+    assert_array_equal(read("A title\n" + BODY, "3").X, X)
+    assert_array_equal(read("0,1,2\n" + BODY, "2").X, X)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no rows"),
+        (HEADER, "no rows of data"),
+        (CLEAN.replace("kind", "sort"), "no column 'kind', only 'width', 'big size', 'sort'"),
+        (BODY, "no header, so give a column's position"),
+        (CLEAN.replace("1200", "lots"), "row 1, column 'big size': 'lots'"),
+        (CLEAN.replace("35000.5", "inf"), "row 2, column 'big size': 'inf'"),
+        (CLEAN.replace("3,,", "3,"), "row 3 has 2 cells where the others have 3"),
+        (CLEAN.replace("1.5,1200", "1.5"), "row 1 has 2 cells"),
+        (CLEAN.replace("dog", "cat"), "two classes or more"),
+        (CLEAN.replace("big size", "width"), "Columns 1 and 2 are both named"),
+        (CLEAN.replace("cat", "café").encode("cp1252"), "--encoding"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
+        ("a;kind\n1.234;x\n12;y\n", "--decimal"),
+        ("a,kind\n" + "".join(f"{k % 3},{k}\n" for k in range(80)), "identifiers or quantities"),
+        ("1 1:2\n2 1:3\n\n1 3:1 2:1\n1 1:1\n", "Line 4 must list"),
+        ("1 1:2\n2 1:nan\n1 1:1\n", "Line 2 must list"),
+    ],
+)
+def test_errors_name_the_cause(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+def test_an_ambiguous_mark_is_settled_by_the_option(read):
+    assert read("a;kind\n1.234;x\n12;y\n", decimal=",").X.tolist() == [[1234], [12]]
+    assert read("a;kind\n1.234;x\n12;y\n", decimal=".").X.tolist() == [[1.234], [12]]
+
+
+@pytest.mark.parametrize(
+    ("written", "values", "spellings"),
+    [
+        (["+1", "-1", "1.0", "+1"], [1, -1, 1, 1], ["-1", "+1"]),
+        (["007", "7", "007"], ["007", "7", "007"], ["007", "7"]),
+        (["NA", "EU", "?"], ["NA", "EU"], ["EU", "NA"]),
+        (["10", "9", "NA"], [10, 9], ["9", "10"]),
+    ],
+)
+def test_labels_keep_their_spelling(read, written, values, spellings):
+    examples = read("a,kind\n" + "".join(f"{k / 3},{label}\n" for k, label in enumerate(written)))
+    assert (examples.y.tolist(), examples.schema.spellings) == (values, spellings)
+
+
+def test_a_running_number_is_no_feature(read):
+    examples = read("n,a,kind\n" + "".join(f"{k + 7},{k % 3},{k // 15}\n" for k in range(30)))
+    assert examples.schema.get_feature_names_out().tolist() == ["a"]
+    assert examples.taken["identifier"] == ["n"]
+
+
+def test_libsvm_keeps_only_the_indices_that_occur(read):
+    examples = read(
+        "# made by hand\r\n+1 1:0.5 2000000000:2 # first\r\n\r\n-1\t3:1\r\n-1\r\n", None
+    )
+    assert examples.X.tolist() == [[0.5, 0, 2], [0, 1, 0], [0, 0, 0]]
+    assert examples.y.tolist() == [1, -1, -1]
+    assert examples.schema.get_feature_names_out().tolist() == ["1", "3", "2000000000"]
+
+
+@given(
+    st.lists(
+        st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=3, max_size=3),
+        min_size=2,
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["b", "b, c", "b;c", "b\nc", 'b "c" d']),
+)
+def test_any_numbers_survive_a_csv_writer(read, rows, separator, quoting, label):
+    text, labels = io.StringIO(), [("a", label)[k % 2] for k in range(len(rows))]
+    lines = [
+        ["x", "y", "z", "kind"],
+        *([*row, each] for row, each in zip(rows, labels, strict=True)),
+    ]
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows(lines)
+    examples = read(text.getvalue(), decimal=".")
+    assert (examples.X.tolist(), examples.y.tolist()) == (rows, labels)
+
+
+def test_a_long_file_keeps_its_order_and_names_a_late_bad_row(read, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 20_000)
+    lines = [f"{2 * k}.5,{k % 7},{'cat' if k % 3 else 'dog'}\n" for k in range(12_000)]
+    assert_array_equal(read(HEADER + "".join(lines)).X[:, 0], 2 * np.arange(12_000) + 0.5)
+    for line, cause in (("1,2,3,cat\n", "has 4 cells"), ("1.5x,2,cat\n", "column 'width'")):
+        with pytest.raises(ValueError, match=f"Data row 9,001,? {cause}"):
+            read(HEADER + "".join([*lines[:9000], line, *lines[9000:]]))

@@ -1,0 +1,44 @@
+"""What each released format stored still opens, and gives the answers that it gave then.
+
+`released/N` holds files of version N, with rows and their answers. They are never made again.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import widemargin
+from widemargin.experiments import log as experiment_log
+from widemargin.experiments.experiment import Experiment
+from widemargin.storage import model_file
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def test_the_present_versions_have_files():
+    assert list(RELEASED.glob(f"{model_file.VERSION}/*.model"))
+    assert list(RELEASED.glob(f"{experiment_log.VERSION}/*.sqlite"))
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.model")), ids=lambda path: path.stem)
+def test_models(path):
+    model, then = (
+        widemargin.load(path),
+        json.loads(path.with_name("answers.json").read_text())[path.stem],
+    )
+    rows = then["rows"] if isinstance(then["rows"][0], dict) else np.array(then["rows"])
+    method = getattr(model, "decision_function", model.predict)
+    assert_allclose(method(rows), then["scores"], rtol=1e-4, atol=1e-4)
+    if "updated" in then:
+        model.partial_fit(rows, then["labels"])
+        assert_allclose(method(rows), then["updated"], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.sqlite")), ids=lambda path: path.stem)
+def test_logs(path, tmp_path):
+    then = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    assert Experiment.read(Path(shutil.copy(path, tmp_path))).arms() == then
