@@ -22,11 +22,11 @@ from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
 from widemargin.readers.dates import PARTS, date_features
 from widemargin.readers.dialect import DateOrder, Dialect, Expected
 from widemargin.readers.files import Records, naming, read_records
+from widemargin.readers.frames import is_frame, table_of_array, table_of_frame
 from widemargin.readers.labels import category_key
 from widemargin.readers.libsvm import SparseTable
 from widemargin.readers.names import NameIndex, listing
 from widemargin.readers.pictures import Pictures
-from widemargin.readers.structured import table_of_array, table_of_frame
 from widemargin.readers.table import Table
 
 
@@ -175,7 +175,9 @@ class Schema(TransformerMixin, Estimator):
     def _gathered(self, X: Any) -> Any:
         """Python's own forms as records, or as a matrix if they are plain numbers."""
         first: Any = X[0] if isinstance(X, list | tuple) and X else None
-        if isinstance(X, pd.DataFrame) or isinstance(first, dict):
+        if is_frame(X):
+            return table_of_frame(X)
+        if isinstance(first, dict):
             return table_of_frame(pd.DataFrame(X))
         if self.handwriting and (
             isinstance(first, str | bytes | os.PathLike) or np.ndim(first) == 2

@@ -1,7 +1,6 @@
 """Cells as dates, and dates as features."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,5 +67,4 @@ def _parse(cells: Sequence[str], order: DateOrder | None) -> pd.DatetimeIndex:
             return f"{year:04}-{month:02}-{day:02}{match[5]}" if month <= 12 else None
         return cell if looks_like_date(cell) or re.fullmatch(r"[12]\d{7}", cell) else None
 
-    with warnings.catch_warnings(action="ignore"):
-        return pd.to_datetime(list(map(unambiguous, cells)), "coerce", format="mixed", utc=True)
+    return pd.to_datetime(list(map(unambiguous, cells)), "coerce", format="mixed", utc=True)

@@ -1,7 +1,6 @@
 """Rows that are pictures."""
 
 import io
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,9 +51,8 @@ def _decode(file: Any) -> Floats:
 
     too_large = OverflowError(f"has more than {MOST_PIXELS:,} pixels")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            opened = Image.open(file, formats=("PNG", "JPEG"))
-    except Image.DecompressionBombError:
+        opened = Image.open(file, formats=("PNG", "JPEG"))
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise too_large from None
     with opened:
         if opened.width * opened.height > MOST_PIXELS:

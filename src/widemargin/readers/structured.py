@@ -6,18 +6,17 @@ import json
 import math
 import struct
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from widemargin.compute.memory import memory_limit
 from widemargin.readers.delimited import read_delimited
 from widemargin.readers.dialect import Dialect, Expected
+from widemargin.readers.frames import table_of_array, table_of_frame, table_of_rows
 from widemargin.readers.names import NameIndex, listing, name_key
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table, as_column
@@ -76,11 +75,8 @@ def read_parquet(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterat
     if not expected.chunked:
         _check_size(8 * source.metadata.num_rows * len(names))
     for batch in source.iter_batches(1 + CHUNK_VALUES // (len(names) or 1), columns=names):
-        columns = [
-            as_column(each.to_pylist() if pa.types.is_nested(each.type) else each)
-            for each in batch.columns
-        ]
-        yield Table(names, columns, dialect.decimal, dialect.dates, first_row=first)
+        table = table_of_frame(batch)
+        yield replace(table, decimal=dialect.decimal, dates=dialect.dates, first_row=first)
         first += len(batch)
 
 
@@ -108,31 +104,6 @@ def read_json_lines(blocks: Iterable[str], dialect: Dialect, expected: Expected)
             first_row=first,
         )
         first += len(rows)
-
-
-def table_of_rows(rows: Sequence[Mapping[str, Any]], names: list[str]) -> Table:
-    """From records by name."""
-    return Table(names, [as_column([row.get(name) for row in rows]) for name in names])
-
-
-def table_of_frame(frame: pd.DataFrame) -> Table:
-    """Column names that are not text, such as pandas' own numbers, make no header."""
-    named = all(isinstance(name, str) for name in frame.columns)
-    return Table(
-        list(frame.columns) if named else None, [as_column(each) for _, each in frame.items()]
-    )
-
-
-def table_of_array(X: NDArray[Any], labels: pa.ChunkedArray | None = None) -> Table | Pictures:
-    """A stack of pictures, or rows."""
-    if X.ndim == 3 and X.dtype.kind in "buif":
-        return Pictures(X, None, labels)
-    if X.ndim not in (1, 2):
-        raise ValueError(
-            f"The rows must be an array of 1, 2 or 3 dimensions, not of shape {X.shape}."
-        )
-    columns: Any = np.ascontiguousarray(X.reshape(len(X), -1).T) if X.size else []
-    return Table(None, [as_column(column) for column in columns], labels=labels)
 
 
 def read_npz(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[Table | Pictures]:

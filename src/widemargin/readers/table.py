@@ -1,5 +1,6 @@
 """Rows in named columns, whose cells are still as their file has them."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -137,14 +138,18 @@ def distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
 
 
 def as_column(values: Any) -> pa.ChunkedArray:
-    """Python or NumPy values, as their own type if they have just one, and otherwise as text."""
-    try:
-        cells = pa.chunked_array([pa.array(values, from_pandas=True)])
+    """Convert values to a column of their own type or, if they are mixed or nested, of text."""
+    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = pa.array(values, from_pandas=True)
+        cells = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.cast(cells.type.value_type)
+        if pa.types.is_string_view(cells.type):
+            return cells.cast(pa.large_string())
         if not pa.types.is_nested(cells.type):
-            return (
-                cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
-            )
-    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
-        pass
+            return cells
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = values.to_pylist()
     texts = ("" if value is None else str(value).encode(errors="replace") for value in values)
     return pa.chunked_array([list(texts)], pa.large_string())

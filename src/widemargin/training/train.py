@@ -14,8 +14,8 @@ from widemargin.features.choices import Choices
 from widemargin.features.examples import Examples, take_examples
 from widemargin.readers.dialect import Dialect
 from widemargin.readers.files import naming, read_records
+from widemargin.readers.frames import is_frame, table_of_frame
 from widemargin.readers.sampling import as_one, expand
-from widemargin.readers.structured import table_of_frame
 from widemargin.training import passes
 from widemargin.training.recipe import Recipe
 from widemargin.training.trainer import Training, train_on
@@ -46,7 +46,7 @@ def train(
     choices = Choices(target=None if target is None else str(target), **taken(Choices))
     if options:
         raise TypeError(f"train() has no option {next(iter(options))!r}.")
-    job = Job(data if isinstance(data, pd.DataFrame) else [Path(data)], dialect, choices, recipe)
+    job = Job(data if is_frame(data) else [Path(data)], dialect, choices, recipe)
     return job.train(job.read(), lambda note: warnings.warn(note, stacklevel=2))
 
 
@@ -64,8 +64,8 @@ class Job:
     def read(self) -> Examples:
         """All rows, or the sample that stands for them."""
         dialect, choices = self._dialect, self._choices
-        if isinstance(self._data, pd.DataFrame):
-            table = table_of_frame(self._data.rename(columns=str))
+        if is_frame(self._data):
+            table = table_of_frame(self._data, always_header=True)
             return take_examples(
                 replace(table, decimal=dialect.decimal, dates=dialect.dates), choices
             )
