@@ -1,7 +1,7 @@
-"""Fields into features.
+"""Encode parsed rows as features.
 
-scikit-learn's transformers learn what is needed. Only their numbers and words are kept, so a
-model file does not depend on their insides, and one row is encoded in microseconds.
+The fitted state is plain numbers and words, so a model file does not depend on scikit-learn's
+insides, and one row is encoded in microseconds.
 """
 
 from collections import Counter
@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-from widemargin.compute.arrays import Floats, Matrix
+from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.features.fields import Fields
+from widemargin.features.step import Step
 from widemargin.features.text import Bag
 
 MOST_LEVELS = 2000  # of a category; the rarer ones are as if unseen
@@ -23,43 +23,40 @@ WIDEST_DENSE = 500  # one-hot columns
 LARGEST_VALUE = 1e150  # whose square is finite
 
 
-class Encoder(TransformerMixin, BaseEstimator):
-    """Imputes and scales numbers, gives each category's levels a column, and vectorises texts.
+class Encoder(Step):
+    """Imputes and scales numbers, one-hot encodes categories, and turns texts into tf-idf bags.
 
-    Attributes
-    ----------
-    fills_, offsets_, factors_ : ndarray
-        A number becomes (x − offset) · factor, with its column's median for a missing x.
-    gaps_ : ndarray of int
-        The columns that had missing numbers, each of which also gets a flag.
-    levels_ : list of dict
-        For each category, the place of each level among all one-hot columns.
-    bags_ : list of list of Bag
-        For each text.
+    The features are the numbers, the flags of missing numbers, the levels, the ready vectors and
+    the terms, in that order.
     """
 
+    fills_: Floats  # each number's median, which stands in for a missing value
+    offsets_: Floats
+    factors_: Floats  # a number becomes (x − offset) · factor
+    gaps_: Indices  # the numbers that were ever missing, each of which also gets a flag
+    levels_: list[dict[str, int]]  # for each category, each level's place among all levels
+    n_vectors_: int
+    bags_: list[list[Bag]]  # for each text
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        """X is `Fields`, or a matrix of numbers."""
+        """Learn the scales, levels and terms of `Fields` or of a matrix of numbers."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, **_: Any) -> Matrix:
-        """As `fit` and `transform`, but texts are only read once."""
+    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
+        """Fit, and return the features of the same rows. Texts are read only once."""
         fields = Fields.of(X)
         self._fit_numbers(fields.numbers)
-        self.levels_: list[dict[str, int]] = []
+        self.levels_ = []
         for column in fields.categories.T:
-            counts, first = Counter(column).most_common(), sum(map(len, self.levels_))
-            kept = sorted(
-                level for level, count in counts[:MOST_LEVELS] if count > (len(counts) > FEW_LEVELS)
-            )
-            self.levels_.append({level: place for place, level in enumerate(kept, first)})
+            first = sum(map(len, self.levels_))
+            self.levels_.append({level: k for k, level in enumerate(_kept_levels(column), first)})
         fitted = [Bag.fit_all(column) for column in fields.texts.T]
         self.bags_, self.n_vectors_ = [bags for bags, _ in fitted], fields.vectors.shape[1]
         return self._joined(fields, [block for _, blocks in fitted for block in blocks])
 
     def transform(self, X: Any) -> Matrix:
-        """A level that training did not see sets no column."""
+        """Return the rows' features. A level or term that training did not see sets none."""
         fields = Fields.of(X)
         columns = zip(self.bags_, fields.texts.T, strict=True)
         return self._joined(
@@ -67,7 +64,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         )
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """From the names of the numbers, the categories and the texts."""
+        """Name the features, given the names of the numbers, the categories and the texts."""
         count = len(self.factors_) + len(self.levels_) + len(self.bags_)
         given = iter([f"x{k}" for k in range(count)] if input_features is None else input_features)
         names = [next(given) for _ in self.factors_]
@@ -76,7 +73,7 @@ class Encoder(TransformerMixin, BaseEstimator):
             names += [f"{name} = {level}" if level else f"{name} is missing" for level in levels]
         names += [f"dimension {k + 1}" for k in range(self.n_vectors_)]
         for bags, name in zip(self.bags_, given, strict=False):
-            prefix = f"{name}: " * (count > 1)
+            prefix = f"{name}: " if count > 1 else ""
             names += [prefix + term for bag in bags for term in bag.names()]
         return np.array(names, dtype=object)
 
@@ -146,3 +143,9 @@ class Encoder(TransformerMixin, BaseEstimator):
         if all(isinstance(block, np.ndarray) for block in blocks):
             return np.concatenate(blocks, axis=1)
         return sp.hstack([sp.csr_array(block) for block in blocks], format="csr")
+
+
+def _kept_levels(column: Any) -> list[str]:
+    counts = Counter(column).most_common()
+    least = 2 if len(counts) > FEW_LEVELS else 1
+    return sorted(level for level, count in counts[:MOST_LEVELS] if count >= least)

@@ -1,4 +1,4 @@
-"""Rows whose columns have been read, but not yet encoded."""
+"""Rows whose cells have been parsed, but not yet encoded as features."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,27 +11,29 @@ from widemargin.compute.arrays import Floats, Matrix
 
 @dataclass(frozen=True)
 class Fields:
-    """Four blocks of columns, any of which may have none. Rows are chosen as from an array."""
+    """Parsed rows in four blocks, any of which may have no columns. Indexing selects rows."""
 
     numbers: Matrix  # NaN where one is missing
-    categories: NDArray[np.object_]
+    categories: NDArray[np.object_]  # each cell's level, which is "" where it is missing
     texts: NDArray[np.object_]
-    vectors: Floats  # that need no scaling: embeddings and pictures
+    vectors: Floats  # features that need no scaling: embeddings and pictures
 
     @classmethod
     def of(cls, X: Any) -> "Fields":
-        """A matrix is numbers alone."""
+        """Take a matrix as numbers alone, and leave `Fields` as they are."""
         if isinstance(X, Fields):
             return X
-        return cls(X, *(np.empty((X.shape[0], 0), kind) for kind in (object, object, np.float32)))
+        no_words = np.empty((X.shape[0], 0), object)
+        return cls(X, no_words, no_words, np.empty((X.shape[0], 0), np.float32))
 
-    def with_vectors(self, vectors: Floats) -> "Fields":
-        """In the place of its own."""
-        return replace(self, vectors=vectors)
+    @classmethod
+    def of_vectors(cls, vectors: Floats) -> "Fields":
+        """Make rows that consist of ready features alone."""
+        return replace(cls.of(np.empty((len(vectors), 0))), vectors=vectors)
 
     @property
     def shape(self) -> tuple[int]:
-        """The number of rows."""
+        """The number of rows, in the form that scikit-learn's indexing looks for."""
         return (len(self.texts),)
 
     def __getitem__(self, rows: Any) -> "Fields":

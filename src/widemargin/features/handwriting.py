@@ -17,43 +17,46 @@ STEEPEST = 1.0  # slant that is taken out; a dash has none to speak of
 
 
 def normalised(pictures: Pictures) -> Floats:
-    """A row of SIDE² values from 0 to 1 for each picture."""
+    """Return each normalised picture as a row of SIDE² values from 0 to 1."""
     out = np.zeros((len(pictures), SIDE, SIDE), np.float32)
 
     def convert(some: slice) -> None:
         if isinstance(pictures.sources, np.ndarray):
-            stacks = [(pictures.sources[some], out[some])]
+            _normalise_stack(pictures.sources[some], out[some])
         else:
-            stacks = (
-                (pictures.grey(k)[None], out[k : k + 1]) for k in range(some.start, some.stop)
-            )  # type: ignore[assignment]
-        for greys, results in stacks:
-            greys = np.array(greys, np.float32, order="C")
-            if 0 in greys.shape[1:] or not np.isfinite(greys).all():
-                raise ValueError("A picture has no pixels, or one that is missing or not finite.")
-            edges = np.concatenate([greys[:, 0], greys[:, -1], greys[:, :, 0], greys[:, :, -1]], 1)
-            paper = np.median(edges, axis=1)
-            lightest, darkest = greys.max(axis=(1, 2)) - paper, greys.min(axis=(1, 2)) - paper
-            _normalise(greys, paper, np.where(lightest > -darkest, lightest, darkest), results)
+            for k in range(some.start, some.stop):
+                _normalise_stack(pictures.grey(k)[None], out[k : k + 1])
 
     with Team(thread_count(None)) as team:
         team.split(convert, len(out), 2e5 * len(out))
     return out.reshape(len(out), SIDE * SIDE)
 
 
+def _normalise_stack(stack: Floats, out: Floats) -> None:
+    """Normalise pictures of one size, each of whose borders gives the shade of its paper."""
+    greys = np.array(stack, np.float32, order="C")
+    if 0 in greys.shape[1:] or not np.isfinite(greys).all():
+        raise ValueError("A picture has no pixels, or one that is missing or not finite.")
+    edges = np.concatenate([greys[:, 0], greys[:, -1], greys[:, :, 0], greys[:, :, -1]], 1)
+    paper = np.median(edges, axis=1)
+    lightest, darkest = greys.max(axis=(1, 2)) - paper, greys.min(axis=(1, 2)) - paper
+    _normalise(greys, paper, np.where(lightest > -darkest, lightest, darkest), out)
+
+
 @compiled
-def _normalise(greys: Floats, papers: Floats, depths: Floats, out: Floats) -> None:
-    """`depths` is how far the ink's shade lies from the paper's, whichever is darker."""
+def _normalise(greys: Floats, papers: Floats, contrasts: Floats, out: Floats) -> None:
+    """Turn shades into amounts of ink, given each ink's shade less its paper's, and deskew."""
     for k in range(len(greys)):
-        if depths[k] != 0:
+        if contrasts[k] != 0:
             for y in range(greys.shape[1]):
                 for x in range(greys.shape[2]):
-                    greys[k, y, x] = max((greys[k, y, x] - papers[k]) / depths[k] - FAINT, 0.0)
-            _straighten(greys[k], out[k])
+                    greys[k, y, x] = max((greys[k, y, x] - papers[k]) / contrasts[k] - FAINT, 0.0)
+            _deskew(greys[k], out[k])
 
 
 @inner
-def _straighten(ink: Floats, out: Floats) -> None:
+def _deskew(ink: Floats, out: Floats) -> None:
+    """Resample the ink so that its first and second moments take standard values."""
     mass = sy = sx = syy = sxy = sxx = 0.0
     for y in range(ink.shape[0]):
         for x in range(ink.shape[1]):
@@ -77,7 +80,7 @@ def _straighten(ink: Floats, out: Floats) -> None:
                 dy = (row + (a + 0.5) / samples - SIDE / 2) * down
                 for b in range(samples):
                     dx = (column + (b + 0.5) / samples - SIDE / 2) * across
-                    total += _between(ink, cy + dy, cx + dx + slant * dy)
+                    total += _bilinear(ink, cy + dy, cx + dx + slant * dy)
             out[row, column], top = total, max(top, total)
     for row in range(SIDE):
         for column in range(SIDE):  # the root evens out thin and thick strokes
@@ -85,8 +88,8 @@ def _straighten(ink: Floats, out: Floats) -> None:
 
 
 @inline
-def _between(ink: Floats, y: float, x: float) -> float:
-    """Bilinear interpolation, with paper all around."""
+def _bilinear(ink: Floats, y: float, x: float) -> float:
+    """Interpolate the ink at a point, taking everything outside the picture as paper."""
     total, top, left = 0.0, math.floor(y), math.floor(x)
     for row in range(max(top, 0), min(top + 2, ink.shape[0])):
         for column in range(max(left, 0), min(left + 2, ink.shape[1])):

@@ -10,14 +10,14 @@ from widemargin.features.fields import Fields
 
 SAMPLE_ROWS, FEWEST_ROWS, MOST_COLUMNS = 5000, 50, 1000
 BINS = 32
-TELLING = 0.1  # of the mistakes of always naming the largest class
+LEAK_ERROR = 0.1  # as a share of the error of always naming the largest class
 ADVICE = "If it is not known when a prediction is needed, --drop it."
 
 
 def find_leaks(
     fields: Fields, names: Sequence[str], codes: Indices, spellings: Sequence[str]
 ) -> Iterator[str]:
-    """`names` are those of the numbers and then of the categories."""
+    """Yield a note on each such column. `names` has the numbers and then the categories."""
     if len(codes) < FEWEST_ROWS or not isinstance(fields.numbers, np.ndarray):
         return
     rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:SAMPLE_ROWS])
@@ -38,7 +38,7 @@ def find_leaks(
             groups = edges.searchsorted(column)
         wrong = _mistakes(groups, codes, shares)
         only = np.unique(codes[filled])
-        if wrong < TELLING * (1 - shares.max()):
+        if wrong < LEAK_ERROR * (1 - shares.max()):
             yield f"Column {name!r} alone gives the label of {1 - wrong:.1%} of the rows. {ADVICE}"
         elif len(only) == 1 and shares[only[0]] ** filled.sum() < 1e-12:
             label = spellings[only[0]]
@@ -46,7 +46,7 @@ def find_leaks(
 
 
 def _mistakes(groups: Indices, codes: Indices, shares: np.ndarray) -> float:
-    """The share of rows whose class is not the most common among the others of their group."""
+    """Return the leave-one-out error of predicting each group's most common class."""
     size = len(shares)
     counts = np.bincount(groups * size + codes, minlength=(groups.max() + 1) * size).reshape(
         -1, size

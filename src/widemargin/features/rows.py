@@ -1,8 +1,8 @@
-"""Rows that arrive as JSON values, for a model's schema."""
+"""Read rows that arrive as JSON values, for a model's schema."""
 
 import base64
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
@@ -28,7 +28,7 @@ _SAMPLES = {NUMBER: 0, DATE: "2030-01-31", CATEGORY: "a", TEXT: "Some words"}
 
 @dataclass(frozen=True)
 class _Columns(Sequence[Any]):
-    """Made for Arrow only if they are asked for."""
+    """The columns of a list of rows, each converted to Arrow only when it is asked for."""
 
     rows: Sequence[Sequence[Any]]
 
@@ -40,7 +40,7 @@ class _Columns(Sequence[Any]):
 
 
 class ValueTable(Table):
-    """Plain numbers and texts go round Arrow, whose calls cost more than a few rows do."""
+    """A table that reads plain numbers and texts without Arrow, which is slow on a few rows."""
 
     columns: _Columns
 
@@ -48,7 +48,7 @@ class ValueTable(Table):
         return len(self.columns.rows)
 
     def numbers(self, places: Sequence[int]) -> Floats:
-        """As any table's."""
+        """Return these columns as numbers, with NaN for a missing value."""
         values = [row[place] for row in self.columns.rows for place in places]
         if set(map(type, values)) <= _NUMERIC:
             with contextlib.suppress(OverflowError):
@@ -58,7 +58,7 @@ class ValueTable(Table):
         return super().numbers(places)
 
     def distinct(self, place: int) -> tuple[list[str], Indices]:
-        """As any table's."""
+        """Return a column's different texts, and each row's place among them."""
         if (
             len(self) == 1
             and type(value := self.columns.rows[0][place]) in _WORDS
@@ -78,20 +78,16 @@ class RowReader:
         self.kinds = schema.kinds or [NUMBER] * len(self.names)
 
     def sample(self) -> Any:
-        """A row that the model can read."""
+        """Return an example of a row that the model can read."""
         if self._schema.handwriting:
             return np.eye(SIDE).tolist()
         return {name: _SAMPLES[kind] for name, kind in zip(self.names, self.kinds, strict=True)}
 
     def read(self, rows: Sequence[Any]) -> Table | SparseTable | Pictures:
-        """A ValueError names the row and the column."""
-        take = (
-            self._picture
-            if self._schema.handwriting
-            else self._pairs
-            if self.indexed
-            else self._values
-        )
+        """Convert rows to records, or raise a ValueError that names the row and the column."""
+        take: Callable[[Any], Any] = self._pairs if self.indexed else self._values
+        if self._schema.handwriting:
+            take = self._picture
         if self.names and (plain := self._plain_values(rows)):
             return ValueTable(self.names, _Columns(plain))
         taken: list[Any] = []
@@ -110,13 +106,13 @@ class RowReader:
         return SparseTable(matrix, pa.chunked_array([[""] * len(taken)]))
 
     def as_record(self, row: Any) -> dict[str, Any]:
-        """A row that has been read, as the values that the model uses by name."""
+        """Return the values that the model uses of a valid row, by column name."""
         if self.names:
             return dict(zip(self.names, self._values(row), strict=True))
         return row if isinstance(row, dict) else {"row": row}
 
     def _plain_values(self, rows: Sequence[Any]) -> Sequence[Sequence[Any]] | None:
-        """`_values` of all rows at once, if each is a record with exactly the model's names."""
+        """Return all rows' values at once, if each is a record with the model's very names."""
         if len(self.names) > 1 and set(map(type, rows)) == {dict}:
             with contextlib.suppress(KeyError):
                 values = list(map(itemgetter(*self.names), rows))
@@ -125,7 +121,7 @@ class RowReader:
         return None
 
     def _values(self, row: Any) -> list[Any]:
-        """In the order of `names`."""
+        """Return one row's values, in the order of `names`."""
         if isinstance(row, dict):
             try:
                 values = [row[name] for name in self.names]
@@ -147,7 +143,7 @@ class RowReader:
         return values
 
     def _pairs(self, row: Any) -> tuple[Indices, Floats]:
-        """As in a LIBSVM file."""
+        """Return one row's indices and values, numbered as in a LIBSVM file."""
         first, width = 0 if self._schema.first_index == 0 else 1, self._schema.width
         if isinstance(row, list) and len(row) == width:
             row = dict(zip(map(str, range(first, first + width)), row, strict=True))

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,15 +11,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
-from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, check_array
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.estimators.base import Estimator, dense
+from widemargin.estimators.base import dense
 from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
 from widemargin.features.handwriting import normalised
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
+from widemargin.features.step import Step
 from widemargin.readers.dates import PARTS, date_features
 from widemargin.readers.dialect import DateOrder, Dialect, Expected
 from widemargin.readers.files import Records, naming, read_records
@@ -30,57 +31,54 @@ from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table
 
 
-class Schema(TransformerMixin, Estimator):
-    """A pipeline's first step: takes the model's fields from a file, a DataFrame or an array.
+@dataclass(eq=False, repr=False)
+class Schema(Step):
+    """A pipeline's first step, which parses the model's columns from a file, frame or array.
 
     Parameters
     ----------
     features : ndarray of int
-        The places of the columns that it uses, among those other than the target.
+        The positions of the model's columns among all but the target.
     width : int
-        The number of those columns.
+        The number of columns other than the target.
     names : list of str, optional
         Their names, if the file has a header.
     kinds : list of str, optional
-        Of each column that it uses, unless all are numbers.
+        The kind of each of the model's columns, unless all are numbers.
     target, target_place : optional
         The name of the column of labels, and its place among all of a table's columns.
     spellings : list of str, optional
         Each class as the file writes it, in the order of `classes_`.
     positive : int
-        Of two classes, the place of the one to find.
+        The position of the positive class, if there are two.
     first_index : int, optional
-        Of a LIBSVM file: the index of its first column.
+        The index of the first column, if the training file was in LIBSVM's format.
     sparse : bool
         Whether the numbers go on as a sparse matrix.
     dates : {"dmy", "mdy"}, optional
         The order of the training file's dates, for a later file that does not show its own.
     embedder : Embedder, optional
-        Takes the texts.
+        The sentence embedding that stands in for bags of words.
     handwriting : bool
         Whether a row is a picture.
     documents : bool
         Whether a row was a file of text.
     """
 
-    def __init__(
-        self,
-        features: Indices,
-        width: int,
-        names: list[str] | None = None,
-        kinds: list[str] | None = None,
-        target: str | None = None,
-        target_place: int | None = None,
-        spellings: list[str] | None = None,
-        positive: int = 1,
-        first_index: int | None = None,
-        sparse: bool = False,
-        dates: DateOrder | None = None,
-        embedder: Embedder | None = None,
-        handwriting: bool = False,
-        documents: bool = False,
-    ) -> None:
-        self._store(locals())
+    features: Indices
+    width: int
+    names: list[str] | None = None
+    kinds: list[str] | None = None
+    target: str | None = None
+    target_place: int | None = None
+    spellings: list[str] | None = None
+    positive: int = 1
+    first_index: int | None = None
+    sparse: bool = False
+    dates: DateOrder | None = None
+    embedder: Embedder | None = None
+    handwriting: bool = False
+    documents: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,23 +86,24 @@ class Schema(TransformerMixin, Estimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """There is nothing to learn."""
+        """Do nothing, since a schema is complete when it is made."""
         return self
 
     def transform(self, X: Any) -> Matrix | Fields:
-        """A matrix if all are numbers. Named columns are matched by name, and others by position.
+        """Return the parsed rows, as a matrix if all columns are numbers.
 
-        X may also be a path, or a list of records, texts or pictures.
+        Named columns are matched by name, and others by position. X may also be a path, or a list
+        of records, texts or pictures.
         """
         if isinstance(X, str | os.PathLike):
             with naming(path := Path(X)):
                 return self.transform(read_records(path, Dialect(), self.expected))
-        X = X if isinstance(X, Table | SparseTable | Pictures) else self._gathered(X)
+        X = X if isinstance(X, Table | SparseTable | Pictures) else self._as_records(X)
         if isinstance(X, Pictures) and not self.handwriting:
             raise ValueError("It holds pictures, but the model was not trained on pictures.")
         if self.handwriting:
             pictures = X if isinstance(X, Pictures) else as_pictures(self._pixels(X))
-            return Fields.of(np.empty((len(pictures), 0))).with_vectors(normalised(pictures))
+            return Fields.of_vectors(normalised(pictures))
         if self.kinds is None:
             return self._numbers(X)
         if not isinstance(X, Table):
@@ -114,16 +113,16 @@ class Schema(TransformerMixin, Estimator):
         return self._fields(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Of the numbers, the dates' parts, the categories and the texts."""
+        """Name the parsed numbers, the parts of dates, the categories and the texts, in order."""
         if self.kinds is None:
             return np.array([] if self.handwriting else self.column_names, dtype=object)
         numbers, dates, categories, texts = self._by_kind(self.column_names)
         numbers += [f"{name} ({part})" for name in dates for part in PARTS]
-        return np.array(numbers + categories + texts * (self.embedder is None), dtype=object)
+        return np.array(numbers + categories + ([] if self.embedder else texts), dtype=object)
 
     @property
     def column_names(self) -> list[str]:
-        """Of the columns that it uses. Those without names go by their number in the file."""
+        """The names of the model's columns. Those without names go by their number in the file."""
         if self.names is not None:
             return [self.names[place] for place in self.features.tolist()]
         first = 1 if self.first_index is None else self.first_index
@@ -131,12 +130,12 @@ class Schema(TransformerMixin, Estimator):
 
     @property
     def expected(self) -> Expected:
-        """Of a file for this model."""
+        """What a reader can expect of a file for this model."""
         names = (*(self.names or ()), *([self.target] if self.target else ()))
         return Expected(names, self.kinds == [TEXT], self.documents)
 
     def label_cells(self, records: Records, target: str | None = None) -> pa.ChunkedArray:
-        """The file's own labels."""
+        """Return the records' labels, from the column `target` if one is named."""
         place = None
         if isinstance(records, Table) and target is not None:
             place = records.place(target)
@@ -152,7 +151,7 @@ class Schema(TransformerMixin, Estimator):
         return records.text(place)
 
     def places(self, header: Sequence[str] | None, width: int) -> Indices:
-        """Of the columns that it uses, in a table of this header and width."""
+        """Return the positions of the model's columns in a table of this header and width."""
         if self.kinds == [TEXT] and (width == 1 or header == ["file", "text"]):
             return np.array([width - 1])
         if header is not None and self.names is not None:
@@ -172,8 +171,8 @@ class Schema(TransformerMixin, Estimator):
             f"There are {width:,} columns, but the model reads {self.width:,} by position."
         )
 
-    def _gathered(self, X: Any) -> Any:
-        """Python's own forms as records, or as a matrix if they are plain numbers."""
+    def _as_records(self, X: Any) -> Any:
+        """Convert Python data to a table or pictures, or to a matrix if it is plain numbers."""
         first: Any = X[0] if isinstance(X, list | tuple) and X else None
         if is_frame(X):
             return table_of_frame(X)
@@ -255,7 +254,7 @@ class Schema(TransformerMixin, Estimator):
 
 
 def as_pictures(pixels: Floats) -> Pictures:
-    """Rows of pixels as the squares that they are."""
+    """Fold each row of pixels into a square picture."""
     side = math.isqrt(pixels.shape[1])
     if side * side != pixels.shape[1] or side < 2:
         raise ValueError(f"Its {pixels.shape[1]:,} columns are not the pixels of a square picture.")
@@ -263,7 +262,7 @@ def as_pictures(pixels: Floats) -> Pictures:
 
 
 def _sparse_columns(X: Matrix, places: Indices) -> Matrix:
-    """X[:, places] for ascending places, in memory that does not grow with X's width."""
+    """Return X[:, places] for ascending places, in memory that does not grow with X's width."""
     columns = places.searchsorted(X.indices).clip(max=len(places) - 1)
     kept = places[columns] == X.indices
     starts = np.append(0, kept.cumsum())[X.indptr]

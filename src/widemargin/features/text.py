@@ -37,26 +37,32 @@ _ANALYSERS = {"words": _words, "characters": _characters}
 
 @dataclass(frozen=True)
 class Bag:
-    """One kind of n-gram of one column. scikit-learn counts and weighs them."""
+    """The vocabulary and tf-idf weights of one column's word n-grams or character n-grams."""
 
-    kind: str
-    terms: dict[str, int]
+    kind: str  # "words" or "characters"
+    terms: dict[str, int]  # each n-gram's place among the features
     idf: Floats
-    length: float  # of a row
+    length: float  # the Euclidean norm that each row is scaled to
+
+    def __post_init__(self) -> None:
+        places = self.terms.values()
+        inside = min(places, default=0) >= 0 and max(places, default=0) < len(self.idf)
+        if self.kind not in _ANALYSERS or self.idf.shape != (len(places),) or not inside:
+            raise ValueError("A bag's terms do not match its weights.")
 
     @classmethod
     def fit_all(cls, texts: Sequence[str]) -> tuple[list[Self], list[Matrix]]:
-        """The bags that suit these texts, and the texts in them."""
+        """Fit the bags that suit these texts, and return them with the texts' features."""
         short = sum(map(len, texts)) < SHORT_TEXT * len(texts)
-        kinds, bags, blocks = list(_ANALYSERS)[: 1 + short], [], []
+        kinds = ["words", "characters"] if short else ["words"]
+        least = 2 if len(texts) >= MANY_TEXTS else 1
+        bags, blocks = [], []
         for kind in kinds:
             counter = CountVectorizer(
-                analyzer=_ANALYSERS[kind], dtype=np.float64, max_features=MOST_TERMS
+                analyzer=_ANALYSERS[kind], dtype=np.float64, min_df=least, max_features=MOST_TERMS
             )
             try:
-                counts = counter.set_params(min_df=1 + (len(texts) >= MANY_TEXTS)).fit_transform(
-                    texts
-                )
+                counts = counter.fit_transform(texts)
             except ValueError:  # no term is left
                 continue
             terms = {term: int(place) for term, place in counter.vocabulary_.items()}
@@ -65,7 +71,7 @@ class Bag:
         return bags, blocks
 
     def transform(self, texts: Sequence[str]) -> Matrix:
-        """Terms that training did not see are left out."""
+        """Return the texts' features. Terms that training did not see are left out."""
         analyse, find = _ANALYSERS[self.kind], self.terms.get
         found = [
             np.fromiter(map(find, analyse(text), itertools.repeat(-1)), np.int32) for text in texts
@@ -78,12 +84,12 @@ class Bag:
         )
 
     def names(self) -> list[str]:
-        """Of its features, in order."""
+        """Return the features' names, in order."""
         terms = sorted(self.terms, key=self.terms.__getitem__)
         return terms if self.kind == "words" else [f"…{term}…" for term in terms]
 
     def _weighed(self, counts: Any) -> Matrix:
-        """(1 + log count) · idf, at the bag's length."""
+        """Turn counts into (1 + log count) · idf in place, and scale each row to `length`."""
         values = (1 + np.log(counts.data)) * self.idf[counts.indices]
         rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
         counts.data = self.length * values / np.sqrt(np.bincount(rows, values * values))[rows]

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 
 import widemargin
@@ -104,9 +107,21 @@ def test_python_takes_frames_records_and_paths(run, clean):
         TABLE,
         TABLE[::1].iloc[:, ::-1].to_dict("records"),
         Path("clean.csv"),
+        pl.from_pandas(TABLE.iloc[:, ::-1]),
+        pa.Table.from_pandas(TABLE.iloc[:, ::-1]),
         TABLE.to_numpy(),
     ):
         assert_allclose(model.decision_function(rows), clean.decision)
+
+
+@pytest.mark.parametrize("columns", [list(TABLE), ["Spend", "Left"]], ids=["mixed", "numbers"])
+def test_asking_scikit_learn_for_data_frames_changes_no_answer(columns):
+    table = TABLE[columns]
+    wanted = widemargin.train(table, "Left", C=1, kernel="linear").model.decision_function(table)
+    with sklearn.config_context(transform_output="pandas"):
+        model = widemargin.train(table, "Left", C=1, kernel="linear").model
+        assert_allclose(model.decision_function(table), wanted)
+    assert_allclose(model.set_output(transform="pandas").decision_function(table), wanted)
 
 
 def test_new_rows_may_hold_surprises(run, clean):
