@@ -1,4 +1,4 @@
-"""What the commands print."""
+"""These functions print the commands' results and notes."""
 
 import json
 import sys
@@ -10,24 +10,24 @@ if TYPE_CHECKING:
 
 
 def show_note(note: str) -> None:
-    """On standard error, which keeps it out of piped results."""
+    """Print a note on standard error, which keeps it out of piped results."""
     print(f"Note: {inert(note)}", file=sys.stderr)
 
 
 def show_notes(notes: Iterable[str]) -> None:
-    """As `show_note`."""
+    """Print each note on standard error."""
     for note in notes:
         show_note(note)
 
 
 def show_facts(facts: Mapping[str, str]) -> None:
-    """A line for each."""
+    """Print a line for each fact, after its title."""
     for title, text in facts.items():
         print(f"{title:<13} {inert(text)}", flush=True)
 
 
 def show_listings(listings: Sequence["Listing"], verdict: str = "") -> None:
-    """Tables in aligned columns."""
+    """Print tables in aligned columns, and then any verdict."""
     for listing in listings:
         rows = [[inert(cell) for cell in row] for row in (listing.header, *listing.rows)]
         rows[0][0] = listing.title
@@ -42,10 +42,10 @@ def show_listings(listings: Sequence["Listing"], verdict: str = "") -> None:
 
 
 def show_json(value: Any) -> None:
-    """The whole of standard output."""
+    """Print a value as JSON, which must be the whole of standard output."""
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
 def inert(text: str) -> str:
-    """Without the characters that a terminal would obey."""
+    """Escape the characters that a terminal would obey."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -36,8 +36,8 @@ for place, command in enumerate(COMMANDS):
 
 
 def run() -> None:
-    """The process. Imports and rows make many objects and few cycles, so it seldom collects."""
-    gc.set_threshold(200_000)
+    """Run the command line as a whole process, and exit with its status."""
+    gc.set_threshold(200_000)  # imports and rows make many objects and few cycles
     status = main()
     gc.freeze()  # or the interpreter would go through them all on its way out
     sys.exit(status)

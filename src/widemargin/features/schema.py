@@ -15,12 +15,12 @@ from sklearn.utils import Tags, check_array
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.base import dense
+from widemargin.features.dates import PARTS, date_features
 from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
 from widemargin.features.handwriting import normalised
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
 from widemargin.features.step import Step
-from widemargin.readers.dates import PARTS, date_features
 from widemargin.readers.dialect import DateOrder, Dialect, Expected
 from widemargin.readers.files import Records, naming, read_records
 from widemargin.readers.frames import is_frame, table_of_array, table_of_frame

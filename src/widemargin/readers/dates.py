@@ -1,4 +1,4 @@
-"""Cells as dates, and dates as features."""
+"""Parse cells as dates."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from widemargin.readers.dialect import DateOrder
 from widemargin.readers.numbers import MISSING
 from widemargin.readers.table import Table
 
-PARTS = ("time", "month sin", "month cos", "weekday sin", "weekday cos", "hour sin", "hour cos")
 _CLOCK = r"(?:(?:T|,? +)\d\d?:\d\d[\d:.]* ?(?:[AP]M)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d?\d?)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d\d){1,2}"
@@ -24,12 +23,12 @@ _PLAIN = re.compile(
 
 
 def looks_like_date(cell: str) -> bool:
-    """In any of the usual spellings that name a year."""
+    """Say whether a cell is a date in any of the usual spellings that name a year."""
     return len(cell) < 64 and bool(_PLAIN.fullmatch(cell) or _EITHER.fullmatch(cell))
 
 
 def date_order(table: Table, place: int, fallback: DateOrder | None = None) -> DateOrder | None:
-    """Of a column's dates such as 01/02/2030; None if it has none whose order matters."""
+    """Infer the order of a column's dates like 01/02/2030, or return None if none needs one."""
     found = [match for cell in table.distinct(place)[0] if (match := _EITHER.fullmatch(cell))]
     if not (found := [match for match in found if int(match[1]) != int(match[3])]):
         return None
@@ -44,26 +43,25 @@ def date_order(table: Table, place: int, fallback: DateOrder | None = None) -> D
     return table.dates or fallback
 
 
-def date_features(table: Table, place: int, fallback: DateOrder | None) -> Floats:
-    """A column for each of `PARTS`, with NaN for a missing date. Zoned times become UTC."""
+def date_days(table: Table, place: int, fallback: DateOrder | None) -> Floats:
+    """Return a column's dates as days since 1970 in UTC, with NaN for a missing date."""
     cells, codes = table.distinct(place)
     dates = _parse(cells, date_order(table, place, fallback))
     wrong = dates.isna() & np.array([cell.lower() not in MISSING for cell in cells])
     if wrong.any():
         table.refuse(int(wrong[codes].argmax()), place, "date like the others (see --dates)")
-    days = (
-        dates.as_unit("s") - pd.Timestamp(0, unit="s", tz="UTC")
-    ).total_seconds().to_numpy() / 86400
-    turns = 2 * np.pi * np.array([(dates.month - 1) / 12, dates.day_of_week / 7, days % 1], float)
-    waves = np.stack([np.sin(turns), np.cos(turns)], axis=1).reshape(6, -1).round(12)
-    return np.column_stack([days, *waves])[codes]
+    seconds = (dates.as_unit("s") - pd.Timestamp(0, unit="s", tz="UTC")).total_seconds()
+    days: Floats = seconds.to_numpy() / 86400
+    return days[codes]
 
 
 def _parse(cells: Sequence[str], order: DateOrder | None) -> pd.DatetimeIndex:
     def unambiguous(cell: str) -> str | None:
         if match := _EITHER.fullmatch(cell):
             day, month = map(int, (match[3], match[1]) if order == "mdy" else (match[1], match[3]))
-            year = int(match[4]) + (len(match[4]) == 2) * (1900 if match[4] >= "69" else 2000)
+            year = int(match[4])
+            if len(match[4]) == 2:
+                year += 1900 if year >= 69 else 2000
             return f"{year:04}-{month:02}-{day:02}{match[5]}" if month <= 12 else None
         return cell if looks_like_date(cell) or re.fullmatch(r"[12]\d{7}", cell) else None
 

@@ -14,20 +14,27 @@ from pyarrow import csv
 
 from widemargin.compute.threads import Team, thread_count
 from widemargin.readers.dialect import Dialect, Expected
-from widemargin.readers.layout import LONGEST_ROW, Layout, infer_decimal, infer_layout, is_filler
+from widemargin.readers.layout import (
+    LONGEST_ROW,
+    WHOLE_LINE,
+    Layout,
+    infer_decimal,
+    infer_layout,
+    is_filler,
+)
 from widemargin.readers.table import Table
 
 DECIMAL_SAMPLE = 20_000  # cells, from all over a block
 
 
 def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) -> Iterator[Table]:
-    """Each block is whole lines, and the first holds enough of them to show the layout."""
+    """Read a table from each block of whole lines. The first must suffice to show the layout."""
     text = next(blocks, "")
     lines = (match[0] for match in re.finditer(r".*\n|.+", text))
     layout = infer_layout(lines, dialect, expected)
     *above, body = text.split("\n", layout.skipped)
     known = Table(layout.header, [], dialect.decimal, dialect.dates)
-    blocks, width = itertools.chain([body * (len(above) == layout.skipped)], blocks), None
+    blocks, width = itertools.chain([body if len(above) == layout.skipped else ""], blocks), None
     del text, body
     threads = 1 if expected.chunked else thread_count(None)  # a stream must not be read ahead
     for cells in _cells_of(_whole_rows(blocks, layout.separator), layout, threads):
@@ -39,14 +46,14 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) 
         table = replace(
             known, header=layout.header and layout.header[:width], columns=cells.columns[:width]
         )
-        yield (table := with_decimal(table, layout.separator))
+        yield (table := _with_decimal(table, layout.separator))
         known = replace(known, decimal=table.decimal, first_row=known.first_row + len(table))
 
 
 def _cells_of(
     blocks: Iterator[tuple[str, bool]], layout: Layout, threads: int
 ) -> Iterator[pa.Table]:
-    """Of each block in order, while several are split at a time."""
+    """Split each block into cells, in order, but several at a time."""
 
     def attempt(block: tuple[str, bool]) -> pa.Table | None:
         with contextlib.suppress(ValueError):  # it is raised below, where its row is known
@@ -62,8 +69,8 @@ def _cells_of(
                 yield cells
 
 
-def with_decimal(table: Table, separator: str) -> Table:
-    """Its decimal mark is inferred, unless that is known."""
+def _with_decimal(table: Table, separator: str) -> Table:
+    """Infer the table's decimal mark, unless that is known."""
     if table.decimal is not None:
         return table
     step, sample = 1 + len(table) * len(table.columns) // DECIMAL_SAMPLE, set()
@@ -74,7 +81,7 @@ def with_decimal(table: Table, separator: str) -> Table:
 
 
 def _whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[str, bool]]:
-    """Blocks that do not end inside a quoted cell, and whether their quotes enclose cells.
+    """Join blocks so that none ends inside a quoted cell, and say if its quotes enclose cells.
 
     Where quotes do not keep to CSV's rules they are just text, as in much tab-separated data.
     """
@@ -83,7 +90,9 @@ def _whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[str, bo
     before, held = f"^(?:{cell}[{mark}\\n])*", ""
     for block in blocks:
         held += block
-        text = pa.scalar(held, pa.large_string()) if '"' in held and separator != "\0" else None
+        text = (
+            pa.scalar(held, pa.large_string()) if '"' in held and separator != WHOLE_LINE else None
+        )
         quoted = text is not None and pc.match_substring_regex(text, f"{before}{cell}$").as_py()
         unfinished = text is not None and not quoted and len(held) - len(block) < LONGEST_ROW
         if not (unfinished and pc.match_substring_regex(text, f"{before} *{inside}$").as_py()):
@@ -95,7 +104,7 @@ def _whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[str, bo
 def _tokenise(body: str, quoted: bool, layout: Layout, first_row: int) -> pa.Table:
     ragged: list[Any] = []
 
-    def judge(row: Any) -> str:
+    def on_ragged(row: Any) -> str:
         if is_filler(row.text):
             return "skip"
         ragged.append(row)
@@ -112,20 +121,18 @@ def _tokenise(body: str, quoted: bool, layout: Layout, first_row: int) -> pa.Tab
             pa.BufferReader(body.encode() + b"\n"),
             csv.ReadOptions(column_names=names, block_size=4 * LONGEST_ROW, use_threads=False),
             csv.ParseOptions(
-                delimiter="\x01" if separator == "\0" else separator,
+                delimiter=separator,
                 quote_char=quoted and '"',
                 newlines_in_values=quoted,
-                invalid_row_handler=judge,
+                invalid_row_handler=on_ragged,
             ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid as error:
         if not ragged:
             raise ValueError(f"A row is over {LONGEST_ROW:,} characters long.") from error
-        row, stray = (
-            ragged[0],
-            " Some quote in the file is out of place." * ('"' in body and not quoted),
-        )
+        row = ragged[0]
+        stray = " Some quote in the file is out of place." if '"' in body and not quoted else ""
         raise ValueError(
             f"Data row {first_row + row.number:,} has {row.actual_columns} cells where the others "
             f"have {row.expected_columns}: {row.text[:80]!r}.{stray}"

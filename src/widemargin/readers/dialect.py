@@ -1,4 +1,4 @@
-"""What a user can say about a file when it cannot be inferred."""
+"""These settings tell the readers what cannot be inferred from a file."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -8,7 +8,7 @@ DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """How a data file is written. What is left out is inferred.
+    """A dialect says how a data file is written. What it leaves out is inferred.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Expected:
-    """What a reader may assume of a file, from the command or the model that it is for."""
+    """A caller says here what it expects of a file, which settles doubts about the layout."""
 
     names: tuple[str, ...] = ()  # that a header is likely to have
     lone_text: bool = False  # one text is all that a row needs, so a line may be a row

@@ -35,6 +35,11 @@ _FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".npz": "npz",
 }
+_BINARY_READERS: dict[str, Callable[[BinaryIO, Dialect, Expected], Iterator[Records]]] = {
+    "excel": structured.read_excel,
+    "parquet": structured.read_parquet,
+    "npz": structured.read_npz,
+}
 
 
 def _only_member(file: BinaryIO) -> Any:
@@ -58,7 +63,7 @@ _UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
 
 
 def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
-    """A file's rows in order, some at a time; "-" is standard input."""
+    """Read a file's rows in order, some at a time; "-" is standard input."""
     count = 0
     try:
         for records in _chunks(path, dialect, expected):
@@ -74,7 +79,7 @@ def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Re
 
 
 def read_records(path: Path, dialect: Dialect, expected: Expected) -> Records:
-    """All of a file, less a last row of totals."""
+    """Read all of a file, less a last row of totals."""
     table = joined(list(read_chunks(path, dialect, expected)))
     if not isinstance(table, Table) or table.labels is not None:
         return table
@@ -96,9 +101,8 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except ValueError as error:
         name = "standard input" if str(path) == "-" else str(path)
-        raise ValueError(
-            str(error) if str(error).startswith(f"{name} ") else f"{name}: {error}"
-        ) from None
+        prefix = "" if str(error).startswith(f"{name} ") else f"{name}: "
+        raise ValueError(f"{prefix}{error}") from None
 
 
 def _chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
@@ -129,14 +133,11 @@ def _file_chunks(
                     f"It has {len(images):,} pictures, but {beside} has {len(labels):,} labels."
                 )
         yield Pictures(images, None, labels)
-    elif kind in ("excel", "parquet", "npz"):
-        jumping = (
-            file
-            if path.is_file() and path.suffix.lower() not in _UNPACKERS
-            else io.BytesIO(file.read())
-        )
+    elif kind in _BINARY_READERS:
+        if not path.is_file() or path.suffix.lower() in _UNPACKERS:
+            file = io.BytesIO(file.read())  # these formats need to seek
         try:
-            yield from getattr(structured, f"read_{kind}")(jumping, dialect, expected)
+            yield from _BINARY_READERS[kind](file, dialect, expected)
         except Exception as error:  # each format's library has its own errors for damage
             if type(error) in (ValueError, MemoryError):
                 raise
@@ -162,7 +163,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _blocks(file: Any, encoding: str) -> Iterator[str]:
-    """Of whole lines."""
+    """Decode a file into blocks of whole lines."""
     try:
         with io.TextIOWrapper(file, encoding) as text:
             while block := text.read(BLOCK):
@@ -180,7 +181,7 @@ def _blocks(file: Any, encoding: str) -> Iterator[str]:
 
 
 def joined(parts: Sequence[Any]) -> Records:
-    """Chunks as one. In JSON Lines, a later one may have further columns, or other types."""
+    """Concatenate chunks. In JSON Lines, a later one may have further columns, or other types."""
     if len(parts) == 1:
         return parts[0]  # type: ignore[no-any-return]
     if isinstance(parts[0], SparseTable):
@@ -188,19 +189,16 @@ def joined(parts: Sequence[Any]) -> Records:
     labels = None
     if parts[0].labels is not None:
         labels = pa.chunked_array([each for part in parts for each in part.labels.chunks])
-    columns = []
-    for place in range(len(parts[-1].columns)):
-        alike = (
-            len({part.columns[place].type if place < len(part.columns) else None for part in parts})
-            == 1
-        )
-        pieces = [
-            part.columns[place] if alike
-            else part.text(place) if place < len(part.columns)
-            else pa.chunked_array([pa.nulls(len(part), pa.large_string())])
-            for part in parts
-        ]  # fmt: skip
-        columns.append(pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks]))
-    decimal = next(filter(None, (part.decimal for part in parts)), None)
     last: Table = parts[-1]
+    columns = [_joined_column(parts, place) for place in range(len(last.columns))]
+    decimal = next(filter(None, (part.decimal for part in parts)), None)
     return replace(last, columns=columns, labels=labels, decimal=decimal, first_row=0)
+
+
+def _joined_column(parts: Sequence[Table], place: int) -> pa.ChunkedArray:
+    having = [part for part in parts if place < len(part.columns)]
+    pieces = [part.columns[place] for part in having]
+    if len({piece.type for piece in pieces}) > 1:
+        pieces = [part.text(place) for part in having]
+    before = [pa.nulls(len(part), pieces[0].type) for part in parts[: -len(having)]]
+    return pa.chunked_array([*before, *(chunk for piece in pieces for chunk in piece.chunks)])

@@ -14,28 +14,28 @@ _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 def is_picture(path: Path) -> bool:
-    """By its ending."""
+    """Say whether a file's ending is that of a picture."""
     return path.suffix.lower() in PICTURE_ENDINGS
 
 
 def read_folder(folder: Path, dialect: Dialect, expected: Expected) -> Iterator[Table | Pictures]:
-    """Its files are pictures if most of them are, and otherwise documents."""
+    """Read a folder's files as pictures if most of them are, and otherwise as documents."""
     found = {path: path.relative_to(folder).parts for path in sorted(_files_in(folder))}
     pictures = [path for path in found if is_picture(path)]
     paths = pictures if 2 * len(pictures) > len(found) else [p for p in found if not is_picture(p)]
     others = [str(path) for path in sorted(found.keys() - set(paths))]
-    notes = [f"Left out as unlike the other files: {listing(others, 3)}."] * bool(others)
+    notes = [f"Left out as unlike the other files: {listing(others, 3)}."] if others else []
     step = CHUNK_FILES if expected.chunked else len(paths) + 1
     for first in range(0, len(paths), step):
         some = paths[first : first + step]
         labels = [found[path][0] if len(found[path]) > 1 else "" for path in some]
-        yield read_files(some, labels, dialect, notes * (first == 0))
+        yield read_files(some, labels, dialect, notes if first == 0 else [])
 
 
 def read_files(
     paths: Sequence[Path], labels: list[str], dialect: Dialect, notes: list[str]
 ) -> Table | Pictures:
-    """A row for each file."""
+    """Read each picture or document as one row."""
     names, cells = as_column([str(path) for path in paths]), as_column(labels)
     if is_picture(paths[0]):
         return Pictures(paths, names, cells, notes=notes)

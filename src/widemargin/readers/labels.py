@@ -1,4 +1,4 @@
-"""Labels as people write them, into classes."""
+"""Group labels, as people write them, into classes."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0*)?")
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of labels."""
+    """A column of labels is held as its classes and each row's index among them."""
 
     spellings: list[str]  # of each class
     codes: Indices  # each row's class, or -1 where it has no label
@@ -30,9 +30,9 @@ class Labels:
 
     @classmethod
     def of(cls, cells: pa.ChunkedArray, *, exact: bool = False, known: int = 0) -> "Labels":
-        """Unless `exact`, spellings that differ by case, spacing or a final stop are one class.
+        """Group cells into classes, merging those with one `label_key` unless `exact` is set.
 
-        `known` is the number of classes of the model that they are for.
+        `known` classes are expected, and so do not count as a sign of identifiers.
         """
         written, codes = distinct(Table(None, [cells]).text(0))
         counts = np.bincount(codes)
@@ -59,14 +59,14 @@ class Labels:
 
     @property
     def values(self) -> NDArray[Any]:
-        """Each class as Python sees it: a whole number if all are, and otherwise its text."""
+        """Return the classes as integers if all are whole numbers, and otherwise as text."""
         found = [_WHOLE.fullmatch(spelling) for spelling in self.spellings]
         numbers = {int(match[1]): None for match in found if match}
         return np.array(list(numbers) if len(numbers) == len(found) else self.spellings)
 
 
 def label_key(label: str) -> str:
-    """Equal for `Yes`, ` yes.` and `YES`, and for `1`, `+1` and `1.0`."""
+    """Return a key that `Yes`, ` yes.` and `YES` share, as do `1`, `+1` and `1.0`."""
     key = fold(label).replace("−", "-")
     whole = _WHOLE.fullmatch(key)
     return str(int(whole[1])) if whole else key.removesuffix(".") or key
@@ -74,12 +74,12 @@ def label_key(label: str) -> str:
 
 @lru_cache(2**14)
 def category_key(cell: str) -> str:
-    """As `label_key`, and empty for any spelling of a missing value."""
+    """Return the cell's `label_key`, which is empty for any spelling of a missing value."""
     return "" if fold(cell) in MISSING else label_key(cell)
 
 
 def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:
-    """The cells as a model's classes, which come first. Any others follow them."""
+    """Group cells into classes, of which the given ones come first and any new ones follow."""
     labels = Labels.of(
         cells, exact=len(set(map(label_key, spellings))) < len(spellings), known=len(spellings)
     )
@@ -90,13 +90,13 @@ def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:
 
 
 def respell(labels: Sequence[str], spellings: Sequence[str]) -> list[str]:
-    """Each label as the class that it names, or as it is if it names none."""
+    """Spell each label as the class that it names, and leave it as it is if it names none."""
     known = {label_key(each): each for each in spellings} | {each: each for each in spellings}
     return [known.get(label, known.get(label_key(label), label)) for label in labels]
 
 
 def find_label(label: str, spellings: Sequence[str]) -> int:
-    """The place of the class that `--positive` names."""
+    """Return the index of the class that `--positive` names."""
     (spelling,) = respell([label], spellings)
     if len(spellings) != 2 or spelling not in spellings:
         raise ValueError(f"--positive names one of two classes, but they are {listing(spellings)}.")
@@ -104,7 +104,7 @@ def find_label(label: str, spellings: Sequence[str]) -> int:
 
 
 def usual_positive(spellings: Sequence[str], sizes: Indices) -> int:
-    """Of two classes, the one that people mean to find."""
+    """Return the index of the one class of two that people mean: the affirmative or the rarer."""
     affirming = [label_key(each) in _AFFIRMING for each in spellings]
     numbered = {label_key(each) for each in spellings} == {"1", "2"}
     return affirming.index(True) if any(affirming) and not numbered else int(sizes[1] <= sizes[0])

@@ -2,6 +2,7 @@
 
 import io
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -18,7 +19,7 @@ _ROW = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:\S+)*\s
 
 @dataclass(frozen=True)
 class SparseTable:
-    """The rows of a LIBSVM file."""
+    """A sparse table holds the rows of a LIBSVM file and their labels."""
 
     values: Matrix  # a value's column is its index in the file
     labels: pa.ChunkedArray  # as written, and empty where a row has none
@@ -28,12 +29,12 @@ class SparseTable:
         return len(self.labels)
 
     def rows(self, chosen: Indices) -> "SparseTable":
-        """Those at these places."""
+        """Return the rows at these positions."""
         return SparseTable(self.values[chosen], self.labels.take(chosen))
 
     @classmethod
     def joined(cls, parts: Sequence["SparseTable"]) -> "SparseTable":
-        """Chunks, each as wide as its own last index, as one."""
+        """Concatenate chunks, each of which is only as wide as its own largest index."""
         width = max(part.values.shape[1] for part in parts)
         for part in parts:
             part.values.resize(len(part), width)
@@ -42,7 +43,7 @@ class SparseTable:
 
 
 def is_libsvm(text: str) -> bool:
-    """Whether most of the first lines that hold a value have this form."""
+    """Say whether most of a text's first lines that hold a value are in LIBSVM format."""
     lines = text[: 2**16].splitlines()[:100]
     if len(text) > 2**16:  # the last line may be cut anywhere
         lines[-1] = lines[-1].rpartition(" ")[0]
@@ -53,7 +54,7 @@ def is_libsvm(text: str) -> bool:
 
 
 def read_libsvm(blocks: Iterable[str]) -> Iterator[SparseTable]:
-    """From blocks of whole lines. Labels may be words, or absent."""
+    """Read a table from each block of whole lines. Labels may be words, or absent."""
     line_count = 0
     for block in blocks:
         numbers, labels, rows = [], [], []
@@ -64,15 +65,11 @@ def read_libsvm(blocks: Iterable[str]) -> Iterator[SparseTable]:
                 numbers.append(line_count)
                 rows.append(" ".join(["0", *words]))
         if (values := _parse(rows)) is None:
-            first, last = 0, len(rows)
-            while last - first > 1:  # the parser does not say where it failed
-                middle = (first + last) // 2
-                first, last = (
-                    (first, middle) if _parse(rows[first:middle]) is None else (middle, last)
-                )
+            # The parser does not say where it failed, so find the shortest prefix that fails.
+            bad = bisect(range(len(rows)), False, key=lambda k: _parse(rows[: k + 1]) is None)
             raise ValueError(
-                f"Line {numbers[first]:,} must list index:value with finite values and rising "
-                f"indices from 0 to {LARGEST_INDEX:,}, but it has {rows[first][2:82]!r}."
+                f"Line {numbers[bad]:,} must list index:value with finite values and rising "
+                f"indices from 0 to {LARGEST_INDEX:,}, but it has {rows[bad][2:82]!r}."
             )
         yield SparseTable(values, pa.chunked_array([labels], pa.string()))
 
@@ -82,6 +79,5 @@ def _parse(rows: list[str]) -> Matrix | None:
         values = load_svmlight_file(io.BytesIO("\n".join(rows).encode()), zero_based=True)[0]
     except (ValueError, OverflowError):
         return None
-    return (
-        values if np.isfinite(values.data).all() and values.shape[1] <= LARGEST_INDEX + 1 else None
-    )
+    valid = np.isfinite(values.data).all() and values.shape[1] <= LARGEST_INDEX + 1
+    return values if valid else None

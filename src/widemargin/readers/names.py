@@ -1,4 +1,4 @@
-"""When two spellings name the same column."""
+"""Match names that differ only in how they are written."""
 
 import re
 import unicodedata
@@ -7,17 +7,17 @@ from functools import cached_property
 
 
 def fold(text: str) -> str:
-    """Without differences of case, spacing or Unicode form."""
+    """Remove differences of case, spacing and Unicode form from a text."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def name_key(name: str) -> str:
-    """Equal for `Sepal Length`, `sepal_length` and `sepal-length`."""
+    """Return a key that `Sepal Length`, `sepal_length` and `sepal-length` share."""
     return re.sub(r"(?<=\w)[-_.](?=[^\W\d])|_", "", fold(name))
 
 
 class NameIndex:
-    """Finds columns by name: as written if possible, and otherwise by `name_key`."""
+    """An index finds a column by its exact name or, failing that, by its `name_key`."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact, self._names = _places_of(names), names
@@ -27,7 +27,7 @@ class NameIndex:
         return _places_of(map(name_key, self._names))
 
     def find(self, name: str) -> int | None:
-        """The place of this column, if there is one."""
+        """Return the position of the column with this name, or None if there is none."""
         places = self._exact.get(name) or self._alike.get(name_key(name), [])
         if len(places) > 1:
             first, second = places[0] + 1, places[1] + 1
@@ -43,6 +43,6 @@ def _places_of(names: Iterable[str]) -> dict[str, list[int]]:
 
 
 def listing(names: Sequence[object], most: int = 12) -> str:
-    """For a message."""
+    """Quote the first few names for a message, and count the rest."""
     shown = ", ".join(repr(name) for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,4 +1,4 @@
-"""Cells as numbers."""
+"""Parse cells as numbers."""
 
 import contextlib
 
@@ -9,28 +9,15 @@ import pyarrow.compute as pc
 from widemargin.compute.arrays import Flags, Floats
 
 MISSING = (
-    "",
-    "?",
-    "-",
-    ".",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "missing",
-    "\\n",
-)
+    "", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "missing", "\\n",
+)  # fmt: skip
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}"
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 
 def parse_numbers(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Flags]:
-    """The values, with NaN where there is none, and which cells are neither finite nor missing."""
+    """Return the cells' values, NaN where missing, and flags for cells that are no number."""
     if decimal == "." or not (
         pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
     ):

@@ -1,4 +1,4 @@
-"""Rows that are pictures."""
+"""Decode rows that are pictures."""
 
 import io
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ WORKING_SIDE = 280  # larger pictures are reduced to about this
 
 @dataclass(frozen=True)
 class Pictures:
-    """Files, their bytes, or arrays of grey values."""
+    """Each row is a picture: a file, its bytes, or an array of grey values."""
 
     sources: Sequence[Path | bytes | NDArray[Any]] | NDArray[Any]
     names: pa.ChunkedArray | None = None
@@ -30,7 +30,7 @@ class Pictures:
         return len(self.sources)
 
     def grey(self, row: int) -> Floats:
-        """One picture, upright."""
+        """Decode one picture to upright grey values."""
         source = self.sources[row]
         if isinstance(source, np.ndarray):
             return source
@@ -38,12 +38,9 @@ class Pictures:
             return _decode(io.BytesIO(source) if isinstance(source, bytes) else source)
         except Exception as error:  # damage can surface as nearly any kind of error
             name = source if isinstance(source, Path) else f"Row {self.first_row + row + 1}"
-            cause = (
-                str(error)
-                if isinstance(error, OverflowError)
-                else "is not a whole PNG or JPEG picture"
-            )
-            raise ValueError(f"{name} {cause}.") from None
+            if isinstance(error, OverflowError):
+                raise ValueError(f"{name} {error}.") from None
+            raise ValueError(f"{name} is not a whole PNG or JPEG picture.") from None
 
 
 def _decode(file: Any) -> Floats:

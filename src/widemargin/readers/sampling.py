@@ -1,4 +1,4 @@
-"""Several files as one: all of their rows, or a sample that stands for them."""
+"""Combine several files: all of their rows, or a sample that stands for them."""
 
 import glob
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ FEWEST_OF_A_LABEL = 10
 
 
 def expand(patterns: Iterable[Path]) -> list[Path]:
-    """The files that they name or, with wildcards, match."""
+    """List the files that these paths name or, if they have wildcards, match."""
     paths = []
     for pattern in patterns:
         found = [] if pattern.exists() else sorted(glob.glob(str(pattern), recursive=True))  # noqa: PTH207
@@ -31,7 +31,7 @@ def expand(patterns: Iterable[Path]) -> list[Path]:
 
 
 def unpacked_size(path: Path) -> float:
-    """Roughly the bytes of a file's values; 0 for what cannot be read in passes."""
+    """Estimate the bytes that a file's values take, or return 0 if it cannot be read in passes."""
     ending = path.suffix.lower()
     if not path.is_file():
         return 0.0
@@ -47,12 +47,12 @@ def unpacked_size(path: Path) -> float:
 
 
 def as_one(parts: Sequence[Records]) -> Records:
-    """Later tables' columns are matched to the first's by name."""
-    return parts[0] if len(parts) == 1 else joined([_like(parts[0], part) for part in parts])
+    """Concatenate the rows of several files, matching columns to the first file's by name."""
+    return parts[0] if len(parts) == 1 else joined([_aligned(parts[0], part) for part in parts])
 
 
 class Sampler:
-    """Keeps the rows with the lowest random keys, and a few of every label however rare."""
+    """A reservoir sampler keeps the rows with the lowest random keys, and a few of every label."""
 
     def __init__(self, target: str | None, seed: int) -> None:
         self.rows, self._target, self._random = 0, target, np.random.default_rng(seed)
@@ -61,22 +61,22 @@ class Sampler:
         self._indices: Any = np.empty(0, np.intp)  # all that a LIBSVM file uses
 
     def see(self, records: Records) -> None:
-        """The next chunk."""
+        """Offer the next chunk of rows to the sample."""
         if isinstance(records, SparseTable):
             self._indices = np.union1d(self._indices, records.values.indices)
             length = records.values.nnz / len(records)
         else:
-            length = len(_like(records, records).columns)
+            length = len(_aligned(records, records).columns)
         self.rows += len(records)
         size = int(np.clip(SAMPLE_VALUES / (length + 1), FEWEST_ROWS, MOST_ROWS))
         keys = self._random.random(len(records))
-        records, keys = self._thinned(records, keys, _bar(self._keys, size))
+        records, keys = self._thinned(records, keys, _cutoff(self._keys, size))
         if self._kept is not None:
             records, keys = as_one([self._kept, records]), np.append(self._keys, keys)
-        self._kept, self._keys = self._thinned(records, keys, _bar(keys, size))
+        self._kept, self._keys = self._thinned(records, keys, _cutoff(keys, size))
 
     def sample(self) -> Records:
-        """A LIBSVM sample gets a row without a label that has every index, so that none is lost."""
+        """Return the sample. A LIBSVM one ends in an unlabelled row that has every index seen."""
         if not isinstance(self._kept, SparseTable):
             return self._kept  # type: ignore[no-any-return]
         count = len(self._indices)
@@ -85,30 +85,27 @@ class Sampler:
         )
         return SparseTable.joined([self._kept, SparseTable(row, pa.chunked_array([[""]]))])
 
-    def _thinned(self, records: Any, keys: Floats, bar: float) -> tuple[Records, Floats]:
+    def _thinned(self, records: Any, keys: Floats, cutoff: float) -> tuple[Records, Floats]:
         if records.labels is None and self._target is None:
             raise ValueError("Name its column of labels with --target.")
-        own = (
-            records.labels
-            if records.labels is not None
-            else records.text(records.place(self._target))
-        )
-        names, codes = distinct(own)
+        if (labels := records.labels) is None:
+            labels = records.text(records.place(self._target))
+        names, codes = distinct(labels)
         if len(names) > 5 * MOST_CLASSES:
             raise ValueError("The target holds identifiers or quantities, not classes.")
-        kept = keys <= bar
+        kept = keys <= cutoff
         for code in np.flatnonzero(np.bincount(codes, kept, len(names)) < FEWEST_OF_A_LABEL):
             rows = np.flatnonzero(codes == code)
             kept[rows[keys[rows].argsort()[:FEWEST_OF_A_LABEL]]] = True
         return records.rows(np.flatnonzero(kept)), keys[kept]
 
 
-def _bar(keys: Floats, size: int) -> float:
-    """That this many keys are at or below."""
+def _cutoff(keys: Floats, size: int) -> float:
+    """Return the value that `size` of the keys are at or below."""
     return float(np.partition(keys, size - 1)[size - 1]) if len(keys) >= size else 1.0
 
 
-def _like(first: Records, other: Records) -> Any:
+def _aligned(first: Records, other: Records) -> Any:
     if isinstance(first, SparseTable) and isinstance(other, SparseTable):
         return other
     if not (isinstance(first, Table) and isinstance(other, Table)):

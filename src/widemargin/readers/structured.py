@@ -8,6 +8,7 @@ import struct
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,14 +23,12 @@ from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table, as_column
 
 CHUNK_VALUES = 2**21
-_FEATURES, _LABELS = (
-    ("x", "xtrain", "data", "features", "images"),
-    ("y", "ytrain", "labels", "target"),
-)
+_FEATURES = ("x", "xtrain", "data", "features", "images")
+_LABELS = ("y", "ytrain", "labels", "target")
 
 
 def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[Table]:
-    """A sheet has titles and blank rows as a text file has, so it is read as one."""
+    """Read a sheet as delimited text, because it has titles and blank rows as text files do."""
     from python_calamine import CalamineWorkbook
 
     book = CalamineWorkbook.from_filelike(file)
@@ -45,12 +44,8 @@ def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator
             )
         filled = [filled[place]]
     known = set(map(name_key, expected.names))
-    tops = {name: sheets[name].to_python(nrows=20) for name in filled}
-    named = [
-        name
-        for name in filled
-        if known & {name_key(str(cell)) for row in tops[name] for cell in row}
-    ]
+    tops = {name: chain.from_iterable(sheets[name].to_python(nrows=20)) for name in filled}
+    named = [name for name in filled if known & {name_key(str(cell)) for cell in tops[name]}]
     if len(filled := named or filled) > 1:
         raise ValueError(f"It has the sheets {listing(filled)}. Name one with --sheet.")
     text, mark = io.StringIO(), dialect.decimal or "."
@@ -67,7 +62,7 @@ def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator
 
 
 def read_parquet(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[Table]:
-    """A stored pandas index is not a column."""
+    """Read a Parquet file in batches, without any unnamed pandas index."""
     from pyarrow import parquet
 
     source, first = parquet.ParquetFile(file, pre_buffer=False), 0
@@ -81,7 +76,7 @@ def read_parquet(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterat
 
 
 def read_json_lines(blocks: Iterable[str], dialect: Dialect, expected: Expected) -> Iterator[Table]:
-    """An object on each line. A key that a row lacks is a missing value."""
+    """Read a JSON object from each line. A key that a row lacks is a missing value."""
     names: dict[str, None] = {}
     line_count = first = 0
     for block in blocks:
@@ -97,31 +92,16 @@ def read_json_lines(blocks: Iterable[str], dialect: Dialect, expected: Expected)
         for row in rows:
             names |= dict.fromkeys(row)
         _check_size(8 * len(rows) * len(names))
-        yield replace(
-            table_of_rows(rows, list(names)),
-            decimal=dialect.decimal,
-            dates=dialect.dates,
-            first_row=first,
-        )
+        table = table_of_rows(rows, list(names))
+        yield replace(table, decimal=dialect.decimal, dates=dialect.dates, first_row=first)
         first += len(rows)
 
 
 def read_npz(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[Table | Pictures]:
-    """The arrays X and y, or others of the usual names."""
+    """Read the arrays X and y, or others of the usual names."""
     _check_size(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
     with np.lib.npyio.NpzFile(file) as arrays:
-        index = NameIndex(arrays.files)
-        X, y = (
-            next(
-                (
-                    arrays[arrays.files[at]]
-                    for name in names
-                    if (at := index.find(name)) is not None
-                ),
-                None,
-            )
-            for names in (_FEATURES, _LABELS)
-        )
+        X, y = _first_array(arrays, _FEATURES), _first_array(arrays, _LABELS)
         if X is None or X.ndim == 0 or not (y is None or y.size == len(X)):
             raise ValueError(
                 f"It needs the rows as X and one label each as y, but has {listing(arrays.files)}."
@@ -129,11 +109,15 @@ def read_npz(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[T
     yield table_of_array(X, None if y is None else as_column(y.ravel()))
 
 
+def _first_array(arrays: Any, names: Iterable[str]) -> NDArray[Any] | None:
+    places = map(NameIndex(arrays.files).find, names)
+    return next((arrays[arrays.files[place]] for place in places if place is not None), None)
+
+
 def read_idx(file: BinaryIO, dimensions: int) -> NDArray[np.uint8]:
-    """MNIST's format: pictures have 3 dimensions, and their labels 1."""
-    magic, *shape = struct.unpack(
-        f">{1 + dimensions}I", file.read(4 + 4 * dimensions).ljust(4 + 4 * dimensions)
-    )
+    """Read MNIST's format, in which pictures have 3 dimensions and their labels have 1."""
+    head = struct.Struct(f">{1 + dimensions}I")
+    magic, *shape = head.unpack(file.read(head.size).ljust(head.size))
     if magic != 0x800 + dimensions:
         raise ValueError(f"It is not an IDX file of {'pictures' if dimensions > 1 else 'labels'}.")
     _check_size(math.prod(shape))

@@ -1,4 +1,4 @@
-"""Rows in named columns, whose cells are still as their file has them."""
+"""A table holds rows in named columns, with the cells still as their file has them."""
 
 import contextlib
 import re
@@ -25,7 +25,7 @@ THREADED_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of text, or of the types that a binary format gives them."""
+    """A table's columns hold text, or the types that a binary format gives them."""
 
     header: list[str] | None
     columns: Sequence[Any]  # chunked Arrow arrays
@@ -46,11 +46,11 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        """Without a header, the columns are numbered from 1."""
+        """Return the columns' names, which without a header are their positions from 1."""
         return self.header or [str(place + 1) for place in range(len(self.columns))]
 
     def place(self, name: str) -> int:
-        """Of a column, by its name or its position from 1."""
+        """Return the index of the column that has this name, or this position from 1."""
         if (place := NameIndex(self.names).find(name)) is not None:
             return place
         if name.isdecimal() and 1 <= int(name) <= len(self.columns):
@@ -63,7 +63,7 @@ class Table:
         )
 
     def text(self, place: int) -> pa.ChunkedArray:
-        """A column's cells as trimmed text, which is empty where there is no value."""
+        """Return a column's cells as trimmed text, which is empty where there is no value."""
         cells = self.columns[place]
         try:
             return pc.utf8_trim(pc.fill_null(cells.cast(pa.large_string()), ""), BLANKS)
@@ -73,11 +73,11 @@ class Table:
             ) from None
 
     def distinct(self, place: int) -> tuple[list[str], Indices]:
-        """A column's different texts, and each row's place among them."""
+        """Return a column's different texts, and each row's index among them."""
         return distinct(self.text(place))
 
     def parse(self, place: int) -> tuple[Floats, Flags]:
-        """A column's numbers, with NaN where there is none, and which cells are something else."""
+        """Return a column's numbers, NaN where missing, and flags for cells that are no number."""
         cells = self.columns[place]
         if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
             return np.full(len(cells), np.nan), np.asarray(cells.is_valid())
@@ -88,7 +88,7 @@ class Table:
         return values, wrong
 
     def numbers(self, places: Sequence[int]) -> Floats:
-        """These columns, with NaN for a missing value."""
+        """Return these columns as a matrix, with NaN for a missing value. Refuse other text."""
         X = np.empty((len(self), len(places)), order="F")
 
         def fill(k: int) -> int | None:
@@ -103,36 +103,34 @@ class Table:
         return X
 
     def each(self, function: Callable[[int], Result], places: Sequence[int]) -> list[Result]:
-        """A function of some columns, on threads if they are long."""
+        """Apply a function to the indices of some columns, on threads if they are long."""
         with Team(thread_count(None) if len(self) >= THREADED_ROWS else 1) as team:
             return team.map(function, places)
 
     def refuse(self, row: int, place: int, wanted: str) -> NoReturn:
-        """Complain of one cell."""
+        """Raise a ValueError which says that one cell is not what was wanted."""
         raise ValueError(
             f"Data row {self.first_row + row + 1:,}, column {self.names[place]!r}: "
             f"{self.text(place)[row].as_py()[:60]!r} is not a {wanted}."
         )
 
     def pieces(self, size: int) -> list["Table"]:
-        """Runs of this many rows, which share its memory."""
-        return [
-            replace(
-                self,
-                columns=[each[at : at + size] for each in self.columns],
-                first_row=self.first_row + at,
-            )
-            for at in range(0, len(self), size)
-        ]
+        """Split the table into runs of `size` rows, which share its memory."""
+        return [self.between(at, at + size) for at in range(0, len(self), size)]
+
+    def between(self, start: int, stop: int) -> "Table":
+        """Return the rows from `start` up to `stop`, which share the table's memory."""
+        columns = [each[start:stop] for each in self.columns]
+        return replace(self, columns=columns, first_row=self.first_row + start)
 
     def rows(self, chosen: NDArray[Any]) -> "Table":
-        """Those at these places."""
+        """Return the rows at these positions."""
         labels = None if self.labels is None else self.labels.take(chosen)
         return replace(self, columns=[each.take(chosen) for each in self.columns], labels=labels)
 
 
 def distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
-    """The different texts, and each cell's place among them."""
+    """Return the different texts of these cells, and each cell's index among them."""
     encoded = cells.combine_chunks().dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 

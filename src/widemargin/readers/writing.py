@@ -10,7 +10,7 @@ _FORMULA, _NUMBER = r"^([\t\r]|\s*[=@+-])", r"^[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?
 
 
 def write_csv(chunks: Iterable[pa.Table], file: BinaryIO) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write chunks as one CSV, with an apostrophe before text that would run as a formula."""
     for number, table in enumerate(chunks):
         if number == 0:
             file.write(",".join(_cells(pa.array(table.column_names)).to_pylist()).encode() + b"\n")

@@ -10,28 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from widemargin.features.choices import Choices
 from widemargin.readers import files
-from widemargin.readers.dialect import Dialect
-from widemargin.training.train import read_examples
 
 CLEAN = "width,big size,kind\n1.5,1200,cat\n-2.25,35000.5,dog\n3,,cat\n0.5,7,dog\n"
 X = [[1.5, 1200], [-2.25, 35000.5], [3, np.nan], [0.5, 7]]
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
 BODY = "".join(ROWS)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("files")
-
-    def read(content, target="kind", name="data", **dialect):
-        path = folder / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_examples([path], Dialect(**dialect), Choices(target=target))
-
-    return read
 
 
 SAME = {
@@ -100,8 +85,6 @@ def test_compression_encoding_and_no_header(read):
         (CLEAN.encode("utf-16-le"), "--encoding"),
         ("a;kind\n1.234;x\n12;y\n", "--decimal"),
         ("a,kind\n" + "".join(f"{k % 3},{k}\n" for k in range(80)), "identifiers or quantities"),
-        ("1 1:2\n2 1:3\n\n1 3:1 2:1\n1 1:1\n", "Line 4 must list"),
-        ("1 1:2\n2 1:nan\n1 1:1\n", "Line 2 must list"),
     ],
 )
 def test_errors_name_the_cause(read, content, cause):
@@ -114,33 +97,10 @@ def test_an_ambiguous_mark_is_settled_by_the_option(read):
     assert read("a;kind\n1.234;x\n12;y\n", decimal=".").X.tolist() == [[1.234], [12]]
 
 
-@pytest.mark.parametrize(
-    ("written", "values", "spellings"),
-    [
-        (["+1", "-1", "1.0", "+1"], [1, -1, 1, 1], ["-1", "+1"]),
-        (["007", "7", "007"], ["007", "7", "007"], ["007", "7"]),
-        (["NA", "EU", "?"], ["NA", "EU"], ["EU", "NA"]),
-        (["10", "9", "NA"], [10, 9], ["9", "10"]),
-    ],
-)
-def test_labels_keep_their_spelling(read, written, values, spellings):
-    examples = read("a,kind\n" + "".join(f"{k / 3},{label}\n" for k, label in enumerate(written)))
-    assert (examples.y.tolist(), examples.schema.spellings) == (values, spellings)
-
-
 def test_a_running_number_is_no_feature(read):
     examples = read("n,a,kind\n" + "".join(f"{k + 7},{k % 3},{k // 15}\n" for k in range(30)))
     assert examples.schema.get_feature_names_out().tolist() == ["a"]
     assert examples.taken["identifier"] == ["n"]
-
-
-def test_libsvm_keeps_only_the_indices_that_occur(read):
-    examples = read(
-        "# made by hand\r\n+1 1:0.5 2000000000:2 # first\r\n\r\n-1\t3:1\r\n-1\r\n", None
-    )
-    assert examples.X.tolist() == [[0.5, 0, 2], [0, 1, 0], [0, 0, 0]]
-    assert examples.y.tolist() == [1, -1, -1]
-    assert examples.schema.get_feature_names_out().tolist() == ["1", "3", "2000000000"]
 
 
 @given(
