@@ -72,7 +72,7 @@ class NuSolver(Solver):
 
 
 def _divided(solution: Solution) -> Solution:
-    ids, beta, intercepts, squared_norm, certificate, converged, steps, w, _ = solution
+    ids, beta, intercepts, squared_norm, certificate, converged, steps, w, *_ = solution
     positive, negative = intercepts.tolist()
     rho = (negative - positive) / 2
     rho = rho if rho > THINNEST_MARGIN else 1.0
