@@ -1,11 +1,14 @@
 """The arguments that several commands take."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from widemargin.features.choices import Choices
 from widemargin.readers.dialect import Dialect
+from widemargin.training.recipe import Recipe
 
 Data = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Flag = Annotated[bool, Parameter(negative=())]
@@ -14,3 +17,17 @@ OUTPUT = Parameter(name=["--output", "-o"])
 Reading = Annotated[Dialect, Parameter(name="*", group="Reading files")]
 Json = Annotated[Flag, Parameter(help="Print JSON in place of tables.")]
 ReportFile = Annotated[Path | None, Parameter(help="Also write this self-contained HTML page.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeOptions(Recipe):
+    """How to train. Whichever of the kernel, C and gamma are left out are searched."""
+
+    C: Annotated[float | None, Parameter(name=["-C", "--C"])] = None
+    positive: Label = None
+
+
+Columns = Annotated[
+    Choices, Parameter(name="*", group="Columns, by name or position from 1", negative_bool=())
+]
+Fitting = Annotated[RecipeOptions, Parameter(name="*", group="Training", negative_bool=())]

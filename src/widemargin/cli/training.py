@@ -6,14 +6,21 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
-
 from widemargin.cli import display
 from widemargin.cli.applying import predict
-from widemargin.cli.options import OUTPUT, Data, Flag, Json, Reading, ReportFile
+from widemargin.cli.options import (
+    OUTPUT,
+    Columns,
+    Data,
+    Fitting,
+    Flag,
+    Json,
+    Reading,
+    RecipeOptions,
+    ReportFile,
+)
 from widemargin.features.choices import Choices
 from widemargin.readers.dialect import Dialect
-from widemargin.training.recipe import Recipe
 
 
 def train(
@@ -24,10 +31,8 @@ def train(
     cluster: str | None = None,
     report: ReportFile = None,
     json: Json = False,
-    choices: Annotated[
-        Choices, Parameter(name="*", group="Columns, by name or position from 1")
-    ] = Choices(),
-    recipe: Annotated[Recipe, Parameter(name="*", group="Training")] = Recipe(),
+    choices: Columns = Choices(),
+    recipe: Fitting = RecipeOptions(),  # noqa: B008 (it is frozen)
     dialect: Reading = Dialect(),
 ) -> None:
     """Tune a classifier, judge it on held-out rows, and fit it on all.
@@ -172,7 +177,7 @@ def demo(*, report: ReportFile = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         known, new = write_digits(Path(folder))
         model, answers = Path(folder, "digits.model"), Path(folder, "predictions.csv")
-        choices, recipe = Choices(target="digit"), Recipe(probability=True)
+        choices, recipe = Choices(target="digit"), RecipeOptions(probability=True)
         train(known, output=model, report=report, choices=choices, recipe=recipe)
         predict(model, new, output=answers)
         lines = answers.read_text().splitlines()[1:]

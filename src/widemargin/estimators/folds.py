@@ -1,19 +1,133 @@
-"""Hold training rows out, so that they are scored by models that have not seen them."""
+"""Divide rows into those that a model is fitted on and those that it is judged on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
 
+Fold: TypeAlias = tuple[Indices, Indices]  # the training rows and the test rows
+
+FOLDS = 5
+MOST_HELD_OUT = 50_000  # enough to know an accuracy to ±0.4 points
+FIRST_WINDOW = 1 / 3  # of the rows, on which the earliest of the forward folds is fitted
+BLOCKS = 6  # stretches of time that an interval counts: long ones, so that they are independent
 FEW_ROWS = 1000  # get five folds; with more, two thirds of the rows make much the same model
 FIRST_FOLD = 2500  # rows, which are often enough
 ENOUGH_OF_A_CLASS = 25
-MOST_HELD_OUT = 50_000  # enough to know an accuracy to ±0.4 points
+
+
+@dataclass(frozen=True, repr=False)
+class Split:
+    """A random, stratified division of rows that keeps each unit of them on one side.
+
+    Held-out rows, folds and the units that intervals count all come from one split, so a
+    dependence between rows is respected everywhere. Every class keeps a row to train on.
+    """
+
+    strata: Indices  # each row's class, or 0 where there are no classes
+    seed: int = 0
+    units: Indices | None = None  # each row's group; by default a row is its own
+    kind: str = "random"  # or what the units are: "group", "copies" or "time"
+    reason: str = ""  # why it was chosen, for the user
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Return the same kind of split for some of the rows."""
+        units = None if self.units is None else self.units[rows]
+        return replace(self, strata=self.strata[rows], units=units)
+
+    @property
+    def n_units(self) -> int:
+        """The number of rows or groups that can be told apart."""
+        return len(self.strata if self.units is None else np.unique(self.units))
+
+    def held_out(self, share: float) -> Flags:
+        """Mark about this share of each class."""
+        unit_of_row, strata = self._stratified_units()
+        ranks, sizes = shuffled_ranks(strata, self.seed)
+        share = min(share, MOST_HELD_OUT / len(strata))
+        held = ranks < np.minimum(np.rint(share * sizes), sizes - 1)
+        return self._sparing_classes(held[unit_of_row])
+
+    def folds(self) -> list[Fold]:
+        """Return up to five folds, and none if there are too few rows."""
+        unit_of_row, strata = self._stratified_units()
+        ranks, sizes = shuffled_ranks(strata, self.seed)
+        two_largest = np.sort(np.unique(strata, return_counts=True)[1])[-2:]
+        count = min(FOLDS, int(two_largest[0]))  # so that each fold tests two classes or more
+        if count < 2:
+            return []
+        numbers = np.where(sizes > 1, (ranks + strata) % count, -1)[unit_of_row]
+        tests = (self._sparing_classes(numbers == number) for number in range(count))
+        return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]
+
+    def sample(self, size: float) -> Indices:
+        """Draw about this many rows, with enough of each class to fill the folds."""
+        ranks, sizes = shuffled_ranks(self.strata, self.seed)
+        return np.flatnonzero(ranks < np.maximum(size / len(ranks) * sizes, FOLDS))
+
+    def independent_units(self) -> Indices | None:
+        """Number the sets of rows that a confidence interval may take to be independent."""
+        return self.units
+
+    def _stratified_units(self) -> tuple[Indices, Indices]:
+        """Return each row's unit, numbered from 0, and each unit's rarest class."""
+        if self.units is None:
+            return np.arange(len(self.strata)), self.strata
+        unit_of_row = np.unique(self.units, return_inverse=True)[1]
+        rarest_first = np.bincount(self.strata)[self.strata].argsort(kind="stable")
+        leaders = np.unique(unit_of_row[rarest_first], return_index=True)[1]
+        return unit_of_row, self.strata[rarest_first[leaders]]
+
+    def _sparing_classes(self, held: Flags) -> Flags:
+        """Give back to training the first unit of each class that would be held out whole."""
+        if self.units is None:
+            return held
+        lost = np.setdiff1d(self.strata[held], self.strata[~held])
+        spared = [self.units[self.strata == stratum].min() for stratum in lost]
+        kept: Flags = held & ~np.isin(self.units, spared)
+        return kept
+
+
+@dataclass(frozen=True, repr=False)
+class TimeSplit(Split):
+    """Holds out the latest rows, and folds forward in time. A unit is a moment's rank in time."""
+
+    kind: str = "time"
+
+    def held_out(self, share: float) -> Flags:
+        """Mark about this share of the rows, the latest."""
+        share = min(share, MOST_HELD_OUT / len(self.strata))
+        progress = self._progress()
+        if share == 0 or progress.max() == 0:
+            return np.zeros(len(progress), np.bool_)
+        return self._sparing_classes(progress >= min(1 - share, progress.max()))
+
+    def folds(self) -> list[Fold]:
+        """Return up to five folds, each tested on the stretch that follows its training rows."""
+        edges = np.linspace(FIRST_WINDOW, 1, FOLDS + 1)[:-1]
+        stretches = edges.searchsorted(self._progress(), side="right")
+        folds = []
+        for stretch in range(1, FOLDS + 1):
+            later = self._sparing_classes(stretches >= stretch)
+            if (test := later & (stretches == stretch)).any():
+                folds.append((np.flatnonzero(~later), np.flatnonzero(test)))
+        return folds if len(folds) > 1 else []
+
+    def independent_units(self) -> Indices:
+        """Number the blocks of consecutive rows."""
+        return (self._progress() * BLOCKS).astype(np.intp)
+
+    def _progress(self) -> Floats:
+        """Return, for each row, the share of the rows that are earlier."""
+        assert self.units is not None
+        return np.sort(self.units).searchsorted(self.units) / len(self.units)
 
 
 def shuffled_ranks(codes: Indices, seed: int) -> tuple[Indices, Indices]:
-    """Each row's place in a shuffle of its class, and that class's size."""
+    """Return each row's place in a shuffle of its class, and the size of that class."""
     order = np.random.default_rng(seed).permutation(len(codes))
     order, sizes = order[codes[order].argsort(kind="stable")], np.bincount(codes)
     ranks = np.empty(len(codes), np.intp)
@@ -22,12 +136,8 @@ def shuffled_ranks(codes: Indices, seed: int) -> tuple[Indices, Indices]:
 
 
 def hold_out(codes: Indices, share: float, seed: int) -> Flags:
-    """The same share of each class, which always keeps a row to train on."""
-    ranks, sizes = shuffled_ranks(codes, seed)
-    held: Flags = ranks < np.minimum(
-        np.rint(min(share, MOST_HELD_OUT / len(codes)) * sizes), sizes - 1
-    )
-    return held
+    """Mark the same share of each class."""
+    return Split(codes, seed).held_out(share)
 
 
 def out_of_fold(

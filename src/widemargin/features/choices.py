@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from widemargin.readers.dialect import Expected
 
@@ -43,8 +40,8 @@ class Choices:
     date: Sequence[str] = ()
     text: Sequence[str] = ()
     embed: str | None = None
-    handwriting: Annotated[bool, Parameter(negative=())] = False
-    exact_labels: Annotated[bool, Parameter(negative=())] = False
+    handwriting: bool = False
+    exact_labels: bool = False
 
     def expected(self, *, chunked: bool = False) -> Expected:
         """What these choices tell a reader of the file."""

@@ -9,16 +9,16 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.estimators.folds import Split, shuffled_ranks
 from widemargin.estimators.linear_svc import LinearSVC
 from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.estimators.sgd import SGDSVC
 from widemargin.estimators.svc import SVC
 from widemargin.online.classifier import OnlineSVC
 from widemargin.selection.answers import Answers
-from widemargin.selection.baseline import Logistic
+from widemargin.selection.baseline import logistic_baseline
 from widemargin.selection.metrics import METRICS, Outcomes
 from widemargin.selection.threshold import ThresholdClassifier
-from widemargin.training import splits
 from widemargin.training.recipe import Recipe
 
 ENOUGH_POSITIVES = 1000  # held-out rows of the rarer class that fix a threshold
@@ -89,14 +89,17 @@ class Plan:
         }
 
     def baseline(self) -> Any:
-        """Logistic regression, with the same treatment of the classes."""
-        return Logistic(class_weight=self._class_weight)
+        """Return logistic regression, with the same treatment of the classes."""
+        return logistic_baseline(SVC(class_weight=self._class_weight))
 
     def weights(self, codes: Indices) -> Floats | None:
         """Of over- or undersampling."""
         if self.balance not in ("oversample", "undersample"):
             return None
-        return splits.resampled(codes, self.balance == "oversample", self.recipe.seed)
+        ranks, sizes = shuffled_ranks(codes, self.recipe.seed)
+        size = sizes.max() if self.balance == "oversample" else sizes.min()
+        draws: Floats = size // sizes + (ranks < size % sizes) * 1.0
+        return draws
 
     def fit(self, estimator: Any, X: Matrix, y: Any, codes: Indices) -> Any:
         """A copy of the estimator, calibrated and with its boundary moved as the recipe asks."""
@@ -105,7 +108,7 @@ class Plan:
             needed = self.balance == "proportions" and self.positive is None
             model.probability = recipe.probability or needed
         if self.balance in ("threshold", "proportions"):
-            if not (folds := splits.folds(codes, recipe.seed)):
+            if not (folds := Split(codes, recipe.seed).folds()):
                 raise ValueError("Moving the boundary needs two training rows or more of a class.")
             count = int(np.ceil(len(folds) * ENOUGH_POSITIVES / np.bincount(codes).min()))
             rule: str = (

@@ -1,9 +1,7 @@
 """What a user can ask of training."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias, get_args, get_origin, get_type_hints
-
-from cyclopts import Parameter
+from typing import Literal, TypeAlias, get_args, get_origin, get_type_hints
 
 Metric: TypeAlias = Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "average_precision"]
 Balance: TypeAlias = Literal[
@@ -22,7 +20,7 @@ class Recipe:
     kernel
         By default, the better of linear and rbf.
     C
-        The price of violating the margin; inf asks for a hard margin.
+        The cost of violating the margin; inf asks for a hard margin.
     gamma
         The kernel's coefficient, on the scaled features.
     approximate
@@ -51,17 +49,17 @@ class Recipe:
 
     solver: Literal["exact", "sgd", "online"] = "exact"
     kernel: Literal["linear", "rbf", "poly", "sigmoid"] | None = None
-    C: Annotated[float | None, Parameter(name=["-C", "--C"])] = None
+    C: float | None = None
     gamma: Literal["scale", "auto"] | float | None = None
     approximate: int | None = None
     metric: Metric = "accuracy"
     balance: Balance = "auto"
     min_precision: float | None = None
-    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    probability: Annotated[bool, Parameter(negative=())] = False
+    positive: str | None = None
+    probability: bool = False
     memory: int | None = None
     hold_out: float = 0.2
-    stream: Annotated[bool, Parameter(negative=())] = False
+    stream: bool = False
     time_limit: float | None = None
     seed: int = 0
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from widemargin.compute.arrays import Flags, Indices, Matrix
-from widemargin.estimators.folds import hold_out
+from widemargin.estimators.folds import FOLDS, Split
 from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.estimators.svc import SVC
 from widemargin.features.encoder import Encoder
@@ -21,11 +21,12 @@ from widemargin.selection.answers import Answers
 from widemargin.selection.evaluation import Evaluation, paired
 from widemargin.selection.pipelines import unwrap
 from widemargin.selection.ranges import default_grid
-from widemargin.training import splits
 from widemargin.training.plan import Plan
 from widemargin.training.recipe import Recipe
 from widemargin.training.tuning import Sample, Tuning, tune
 
+SEARCH_ROWS, MOST_SEARCH_ROWS = 6000, 20_000
+ENOUGH_OF_A_CLASS = 200  # the search's sample grows until the rarest class has this many rows
 SEARCH_SHARE = 0.4  # of a time limit
 LONG_FIT = 300.0  # seconds, which the user is warned of
 MANY_ROWS = 100_000  # with fewer, no fit is that long
@@ -125,7 +126,7 @@ class _Trainer:
     def run(self) -> Training:
         examples, plan, recipe = self.examples, self.plan, self.plan.recipe
         codes = np.unique(examples.y, return_inverse=True)[1]
-        held = hold_out(codes, recipe.hold_out, recipe.seed)
+        held = Split(codes, recipe.seed).held_out(recipe.hold_out)
         part, evaluation = self._part(codes, ~held), None
         sample = self._sample(part)
         tunings = self._search(part.X, sample)
@@ -168,9 +169,12 @@ class _Trainer:
 
     def _sample(self, part: _Part) -> Sample:
         plan, seed = self.plan, self.plan.recipe.seed
-        rows = splits.search_rows(part.codes, seed)
+        sizes, size = np.bincount(part.codes), float(SEARCH_ROWS)
+        if len(sizes) == 2:  # among many, a rare class decides little
+            size = np.clip(ENOUGH_OF_A_CLASS / sizes.min() * sizes.sum(), size, MOST_SEARCH_ROWS)
+        rows = Split(part.codes, seed).sample(size)
         codes = part.codes[rows]
-        folds = splits.folds(codes, seed)
+        folds = Split(codes, seed).folds()
         return Sample(
             part.X[rows], part.y[rows], plan.weights(codes), folds, plan.score, self.verbose
         )
@@ -222,7 +226,7 @@ class _Trainer:
 
     def _fit(self, svm: Any, part: _Part, share: float) -> Any:
         """Within this share of the time that is left."""
-        fits = 1 + splits.FOLDS * (self.plan.balance in ("threshold", "proportions"))
+        fits = 1 + FOLDS * (self.plan.balance in ("threshold", "proportions"))
         limit = None if self._left == math.inf else max(share * self._left / fits, 0.1)
         if not hasattr(svm, "max_time"):
             return self.plan.fit(svm, part.X, part.y, part.codes)
