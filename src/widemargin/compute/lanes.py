@@ -2,7 +2,7 @@
 
 LLVM does not vectorise `exp`, an argmax or a block of running sums by itself. Given a
 vector type, it maps each operation here onto whatever registers the processor has.
-Positions are flat offsets into C-ordered arrays, and nothing checks them.
+Positions are flat offsets into C-ordered arrays, checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 import math
@@ -23,7 +23,7 @@ _WIDEST_LINES = 2 if binding.get_host_cpu_features().get("avx512f") else 1
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no load straddles two."""
+    """Return zeros that start on a cache line, so that no load straddles two."""
     spare = np.zeros(size + MOST_LANES, dtype)
     start = -spare.__array_interface__["data"][0] % LINE_BYTES // spare.itemsize
     return spare[start : start + size]
@@ -45,16 +45,19 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Point at `arguments[0].flat[arguments[1]]`."""
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, count: int) -> Any:
+    """Point at `count` values from `arguments[0].flat[arguments[1]]` on."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     position = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    if context.enable_boundscheck and count:
+        for end in (position, builder.add(position, position.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
     return builder.gep(array.data, [position])
 
 
 def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector = context.get_value_type(signature.return_type)
-    address = _address(context, builder, signature, arguments)
+    address = _address(context, builder, signature, arguments, vector.count)
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
 
 
@@ -113,7 +116,7 @@ def _emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def _emit_exp2(builder: Any, x: Any) -> Any:
-    """2^x for x ≤ 0: a polynomial for the fraction, and the whole part into the exponent bits."""
+    """Emit 2^x for x ≤ 0: a polynomial for the fraction, and the rest into the exponent bits."""
     bits = LINE_BYTES * 8 // x.type.count
     # The floor keeps later products clear of subnormal numbers, which are very slow.
     mantissa, degree, floor = (23, 6, -60.0) if bits == 32 else (52, 12, -500.0)
@@ -141,17 +144,17 @@ def _emit_exp2(builder: Any, x: Any) -> Any:
 
 @intrinsic
 def width(typing: Any, array: Any) -> Any:
-    """The number of lanes of this value, or for this array's dtype, as a constant."""
+    """Return the number of lanes of this value, or for this array's dtype, as a constant."""
     count = (array if isinstance(array, Lanes) else Lanes(array.dtype)).count
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
 def at(typing: Any, array: Any, position: Any) -> Any:
-    """`array.flat[position]`, without the test for a negative position."""
+    """Return `array.flat[position]`, without the test for a negative position."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = _address(context, builder, signature, arguments, 1)
         return context.unpack_value(builder, array.dtype, address)
 
     return array.dtype(array, position), generate
@@ -163,7 +166,7 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         word = ir.IntType(32)
-        address = _address(context, builder, signature, arguments)
+        address = _address(context, builder, signature, arguments, 0)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)])
@@ -173,7 +176,7 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, position: Any) -> Any:
-    """The line of values that starts at `position`."""
+    """Read the line of values that starts at `position`."""
     return Lanes(array.dtype)(array, position), _emit_load
 
 
@@ -182,7 +185,7 @@ def store(typing: Any, array: Any, position: Any, values: Any) -> Any:
     """Write a line of values from `position` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
+        address = _address(context, builder, signature, arguments, values.count)
         line = builder.bitcast(address, arguments[2].type.as_pointer())
         builder.store(arguments[2], line, align=4)
 
@@ -191,30 +194,32 @@ def store(typing: Any, array: Any, position: Any, values: Any) -> Any:
 
 @intrinsic
 def widest(typing: Any, line: Any) -> Any:
-    """Zeros in two lines if the processor has the registers for six such values, else in one."""
+    """Return zeros in two lines if the registers hold six such values, or else in one line."""
     lanes = Lanes(line.dtype, _WIDEST_LINES)
     return lanes(line), lambda context, *_: ir.Constant(context.get_value_type(lanes), None)
 
 
 @intrinsic
 def load_lines(typing: Any, like: Any, array: Any, position: Any, step: Any) -> Any:
-    """A value like `like`: the line at `position`, and any second one `step` further on."""
+    """Read as many lines as `like` has: one at `position`, and any second `step` further on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _, values, first, further = arguments
         lines = [
             _emit_load(context, builder, Lanes(array.dtype)(array, position), (values, each))
-            for each in (first, builder.add(first, further))
+            for each in (first, builder.add(first, further))[
+                : like.count // Lanes(like.dtype).count
+            ]
         ]
         order = ir.Constant(ir.VectorType(ir.IntType(32), like.count), list(range(like.count)))
-        return builder.shuffle_vector(*lines, order)
+        return builder.shuffle_vector(lines[0], lines[-1], order)
 
     return like(like, array, position, step), generate
 
 
 @intrinsic
 def full(typing: Any, like: Any, value: Any) -> Any:
-    """`value` in every lane, in the dtype of the array `like`."""
+    """Repeat `value` in every lane, in the dtype of the array `like`."""
     lanes = Lanes(like.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -225,37 +230,37 @@ def full(typing: Any, like: Any, value: Any) -> Any:
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c."""
+    """Return a·b + c in each lane."""
     return _lanewise(_emit_fma, a, b, c)
 
 
 @intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
-    """The larger of a and b in each lane."""
+    """Return the larger of a and b in each lane."""
     return _lanewise(_emit_maximum, a, b)
 
 
 @intrinsic
 def where_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` in the lanes where a > b, `otherwise` in the rest."""
+    """Take `then` in the lanes where a > b, and `otherwise` in the rest."""
     return _lanewise(_emit_where_greater, a, b, then, otherwise)
 
 
 @intrinsic
 def exp2(typing: Any, x: Any) -> Any:
-    """2^min(x, 0), to the last digit or two."""
+    """Return 2^min(x, 0), to the last digit or two."""
     return _lanewise(_emit_exp2, x)
 
 
 @intrinsic
 def total(typing: Any, values: Any) -> Any:
-    """The sum of the lanes."""
+    """Return the sum of the lanes."""
     return _across(lambda builder, a, b: builder.fadd(a, b), values)
 
 
 @intrinsic
 def largest(typing: Any, values: Any) -> Any:
-    """The maximum of the lanes."""
+    """Return the maximum of the lanes."""
     return _across(_emit_maximum, values)
 
 

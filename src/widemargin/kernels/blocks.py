@@ -1,6 +1,6 @@
 """Blocks of kernel values between some query rows and many target rows.
 
-A tile of products stays in the first-level cache until its kernel values have been used.
+Values are made one tile at a time, which stays in the first-level cache until it has been used.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -26,10 +26,10 @@ class Computed(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """Kernel values that are already known, as `values[places[query], places[target]]`."""
+    """Kernel values that are already known, as `values[positions[query], positions[target]]`."""
 
     values: Floats
-    places: Indices
+    positions: Indices
 
 
 Source: TypeAlias = Computed | Stored
@@ -43,7 +43,7 @@ def add_products(
     targets: Indices,
     out: Floats,
 ) -> None:
-    """out[t] += Σ_q factors[q] · K(queries[q], targets[t])."""
+    """Add Σ_q factors[q] · K(queries[q], targets[t]) to each out[t]."""
     raise NotImplementedError("compiled code only")
 
 
@@ -56,28 +56,29 @@ def write_rows(
     starts: Indices,
     padded: bool,
 ) -> None:
-    """out[starts[r] + c] = K(rows[r], columns[c]), for a symmetric K.
+    """Set out[starts[r] + c] to K(rows[r], columns[c]).
 
     If each row of `out` is `padded` to whole lines, the columns are packed and lines are
-    stored as they come. Otherwise the rows are packed, which is cheaper when they are few.
+    stored as they come, which needs a symmetric K. Otherwise the rows are the queries, which is
+    cheaper when they are few.
     """
     raise NotImplementedError("compiled code only")
 
 
-def take_up(source: Source, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
-    """Get ready for tiles of the first few queries. Returns them, and their panels' depth."""
+def load_queries(source: Source, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
+    """Pack as many of the first queries as fit, and return them with their panels' depth."""
     raise NotImplementedError("compiled code only")
 
 
 def write_tile(
     source: Source, scratch: Scratch, queries: Indices, depth: int, targets: Indices
 ) -> None:
-    """tile[t, q] = K(queries[q], targets[t]) for what `take_up` gave. Spare lanes stay finite."""
+    """Set tile[t, q] to K(queries[q], targets[t]) for loaded queries. Spare lanes stay finite."""
     raise NotImplementedError("compiled code only")
 
 
-def put_down(source: Source, scratch: Scratch, queries: Indices, depth: int) -> None:
-    """Undo `take_up`."""
+def unload_queries(source: Source, scratch: Scratch, queries: Indices, depth: int) -> None:
+    """Clear the loaded queries out of the panels."""
     raise NotImplementedError("compiled code only")
 
 
@@ -90,7 +91,7 @@ def run_add_products(
     targets: Indices,
     out: Floats,
 ) -> None:
-    """`add_products`, from Python."""
+    """Call `add_products` from Python."""
     add_products(source, scratch, queries, factors, targets, out)
 
 
@@ -104,7 +105,7 @@ def run_write_rows(
     starts: Indices,
     padded: bool,
 ) -> None:
-    """`write_rows`, from Python."""
+    """Call `write_rows` from Python."""
     write_rows(source, scratch, rows, columns, out, starts, padded)
 
 
@@ -117,14 +118,14 @@ def _add_stored(
     targets: Indices,
     out: Floats,
 ) -> None:
-    values, places, last = source.values, source.places, len(queries) - 1
+    values, positions, last = source.values, source.positions, len(queries) - 1
     for q in range(0, len(queries), 4):  # four rows for each trip through the targets
         r0, f0 = _stored_row(source, queries, factors, q, last)
         r1, f1 = _stored_row(source, queries, factors, q + 1, last)
         r2, f2 = _stored_row(source, queries, factors, q + 2, last)
         r3, f3 = _stored_row(source, queries, factors, q + 3, last)
         for t in range(len(targets)):
-            c = at(places, targets[t])
+            c = at(positions, targets[t])
             first = f0 * at(values, r0 + c) + f1 * at(values, r1 + c)
             out[t] += first + f2 * at(values, r2 + c) + f3 * at(values, r3 + c)
 
@@ -133,8 +134,8 @@ def _add_stored(
 def _stored_row(
     source: Stored, queries: Indices, factors: Floats, q: int, last: int
 ) -> tuple[int, float]:
-    """Where a query's row starts, and its factor. Past the last, that is 0."""
-    start = source.places[queries[min(q, last)]] * len(source.places)
+    """Return where a query's row starts, and its factor, which is 0 past the last query."""
+    start = source.positions[queries[min(q, last)]] * len(source.positions)
     return start, factors[q] if q <= last else 0.0
 
 
@@ -149,13 +150,13 @@ def _write_stored(
     padded: bool,
 ) -> None:
     for r in range(len(rows)):
-        start, line = source.places[rows[r]] * len(source.places), out[starts[r] :]
+        start, line = source.positions[rows[r]] * len(source.positions), out[starts[r] :]
         for c in range(len(columns)):
-            line[c] = at(source.values, start + at(source.places, columns[c]))
+            line[c] = at(source.values, start + at(source.positions, columns[c]))
 
 
-@implements(take_up, Stored)
-def _take_up_stored(source: Stored, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
+@implements(load_queries, Stored)
+def _load_queries_stored(source: Stored, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
     return queries[:TILE_QUERIES], 0
 
 
@@ -164,14 +165,14 @@ def _write_stored_tile(
     source: Stored, scratch: Scratch, queries: Indices, depth: int, targets: Indices
 ) -> None:
     for t in range(len(targets)):
-        start = source.places[targets[t]] * len(source.places)
+        start = source.positions[targets[t]] * len(source.positions)
         for q in range(len(queries)):
-            value = at(source.values, start + at(source.places, queries[q]))
+            value = at(source.values, start + at(source.positions, queries[q]))
             scratch.tile[np.uint64(t * TILE_QUERIES + q)] = value
 
 
-@implements(put_down, Stored)
-def _put_down_stored(source: Stored, scratch: Scratch, queries: Indices, depth: int) -> None:
+@implements(unload_queries, Stored)
+def _unload_queries_stored(source: Stored, scratch: Scratch, queries: Indices, depth: int) -> None:
     pass
 
 
@@ -186,7 +187,7 @@ def _add_computed(
 ) -> None:
     tile, lanes, first = scratch.tile, width(scratch.tile), 0
     while first < len(queries):
-        packed, depth = take_up(source, scratch, queries[first:])
+        packed, depth = load_queries(source, scratch, queries[first:])
         for q in range(TILE_QUERIES):
             scratch.factors[q] = factors[first + q] if q < len(packed) else 0.0
         for start in range(0, len(targets), TILE_TARGETS):
@@ -197,7 +198,7 @@ def _add_computed(
                 for q in range(0, len(packed), lanes):
                     sums = fma(load(tile, t * TILE_QUERIES + q), load(scratch.factors, q), sums)
                 out[np.uint64(start + t)] += total(sums)
-        put_down(source, scratch, packed, depth)
+        unload_queries(source, scratch, packed, depth)
         first += len(packed)
 
 
@@ -214,7 +215,7 @@ def _write_computed(
     queries, targets = (columns, rows) if padded else (rows, columns)
     tile, first = scratch.tile, 0
     while first < len(queries):
-        packed, depth = take_up(source, scratch, queries[first:])
+        packed, depth = load_queries(source, scratch, queries[first:])
         for start in range(0, len(targets), TILE_TARGETS):
             some = targets[start : start + TILE_TARGETS]
             write_tile(source, scratch, packed, depth, some)
@@ -228,20 +229,24 @@ def _write_computed(
                     position = starts[first + q] + start
                     for t in range(len(some)):
                         out[np.uint64(position + t)] = at(tile, t * TILE_QUERIES + q)
-        put_down(source, scratch, packed, depth)
+        unload_queries(source, scratch, packed, depth)
         first += len(packed)
 
 
-@implements(take_up, Computed)
-def _take_up_computed(source: Computed, scratch: Scratch, queries: Indices) -> tuple[Indices, int]:
+@implements(load_queries, Computed)
+def _load_queries_computed(
+    source: Computed, scratch: Scratch, queries: Indices
+) -> tuple[Indices, int]:
     count, depth = pack(source.queries, queries, scratch)
     for q in range(count):
         scratch.offsets[q] = at(source.query_offsets, queries[q])
     return queries[:count], depth
 
 
-@implements(put_down, Computed, inlined=True)
-def _put_down_computed(source: Computed, scratch: Scratch, queries: Indices, depth: int) -> None:
+@implements(unload_queries, Computed, inlined=True)
+def _unload_queries_computed(
+    source: Computed, scratch: Scratch, queries: Indices, depth: int
+) -> None:
     unpack(source.queries, queries, depth, scratch)
 
 
@@ -265,7 +270,7 @@ def _write_computed_tile(
 
 @inner
 def _recompute_near(source: Computed, queries: Indices, target: int, out: Floats) -> None:
-    """Gaussian values for a target far from the origin, where the product form fails."""
+    """Compute RBF values from differences, for a target too far out for the product form."""
     reach = np.sqrt(-source.target_offsets[target])
     for q in range(len(queries)):
         # By the triangle inequality, rows whose norms differ this much have a value of 0.

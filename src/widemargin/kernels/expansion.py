@@ -13,7 +13,7 @@ from widemargin.compute.jit import compiled, inner
 from widemargin.compute.lanes import at, fma, full, load, store, width
 from widemargin.compute.threads import SHARE_WORK, Team, thread_count
 from widemargin.compute.working_copy import Layout
-from widemargin.kernels.blocks import Computed, Source, put_down, take_up, write_tile
+from widemargin.kernels.blocks import Computed, Source, load_queries, unload_queries, write_tile
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch
@@ -25,7 +25,11 @@ VALUE_WORK = 2.0  # cycles to convert and pack one of their values
 
 
 class Terms(NamedTuple):
-    """Runs of vectors, whose sums with each row of factors go to one of the scores."""
+    """The coefficients of a model's sums, cut into runs of support vectors.
+
+    A vector has one factor for each output. A run's sum for an output is added to the score
+    that its route names, which is how one-against-one models share their kernel values.
+    """
 
     vectors: Indices
     factors: Floats  # [vector, output]
@@ -37,7 +41,7 @@ class Terms(NamedTuple):
     def in_groups(
         cls, vectors: Indices, factors: Floats, sizes: Indices, routes: Indices
     ) -> "Terms":
-        """From a row of factors for each output, and each group's size and routes."""
+        """Cut groups of vectors of these sizes into runs. `factors` is [output, vector]."""
         ends = sizes.cumsum()
         starts = np.union1d(np.arange(0, len(vectors), RUN), np.append(ends, 0)).astype(np.intp)
         factors = np.array(factors.T, np.float64, order="C")
@@ -45,14 +49,14 @@ class Terms(NamedTuple):
         return cls(vectors, factors, starts, np.ascontiguousarray(own), int(routes.max()) + 1)
 
     def of_values(self, K: Floats) -> Floats:
-        """The scores [row, score], given the kernel values [row, vector]."""
+        """Return the scores [row, score], given the kernel values [row, vector]."""
         out = np.zeros((self.n_scores, len(K)))
         for start, stop, routes in zip(self.starts, self.starts[1:], self.routes, strict=False):
             out[routes] += (K[:, self.vectors[start:stop]] @ self.factors[start:stop]).T
         return out.T
 
     def of_rows(self, matrix: KernelMatrix, ids: Indices, threads: int) -> Floats:
-        """The scores [row, score] of some of the matrix's own rows."""
+        """Return the scores [row, score] of some of the matrix's own rows."""
         out = np.zeros((self.n_scores, len(ids)))
 
         def part(some: slice) -> None:
@@ -64,7 +68,7 @@ class Terms(NamedTuple):
         return out.T
 
     def work(self, matrix: KernelMatrix) -> float:
-        """Roughly the cycles for one row."""
+        """Estimate the cycles that one row's scores take."""
         outputs: int = self.factors.shape[1]
         return len(self.vectors) * (matrix.work + outputs / 8) + 2 * self.routes.size
 
@@ -77,7 +81,7 @@ class Expansion:
         self._layout = Layout.choose(vectors)
 
     def scores(self, X: Matrix, n_jobs: int | None) -> Floats:
-        """[row, score]. The caller refuses what is not finite."""
+        """Return the scores [row, score], which the caller must check for overflow."""
         if X.dtype == np.float32 and self._single is not None:
             scores = self._scores(X, self._single, n_jobs)
             if np.isfinite(scores).all():
@@ -125,10 +129,10 @@ class Expansion:
 def _add_scores(
     source: Source, scratch: Scratch, terms: Terms, queries: Indices, out: Floats, first: int
 ) -> None:
-    """out[score, first + q] += that score of queries[q]."""
+    """Add each score of queries[q] to out[score, first + q]."""
     done = 0
     while done < len(queries):
-        packed, depth = take_up(source, scratch, queries[done:])
+        packed, depth = load_queries(source, scratch, queries[done:])
         for run in range(len(terms.routes)):
             begin, end = terms.starts[run], terms.starts[run + 1]
             for start in range(begin, end, TILE_TARGETS):
@@ -142,13 +146,16 @@ def _add_scores(
                 scores = out[routes[m], first + done :]
                 for q in range(len(packed)):
                     scores[q] += at(sums, m * TILE_QUERIES + q)
-        put_down(source, scratch, packed, depth)
+        unload_queries(source, scratch, packed, depth)
         done += len(packed)
 
 
 @inner
 def _add_tile(scratch: Scratch, factors: Floats, count: int, queries: int, onto: bool) -> None:
-    """Into `scratch.factors`, or `onto` what that holds. A lone query's sums lie side by side."""
+    """Sum the tile times its factors into `scratch.factors`, or `onto` what that holds.
+
+    A lone query's sums lie side by side.
+    """
     tile, sums, outputs = scratch.tile, scratch.factors, factors.shape[1]
     if queries == 1:
         sums[: 0 if onto else outputs] = 0

@@ -17,12 +17,12 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.panels import TILE_QUERIES, Scratch
 
 STORED_WORK = 1.5  # cycles to look a value up
-WORTH_MIRRORING = 4.0  # cycles
+WORTH_MIRRORING = 4.0  # cycles for a value above which copying it across the diagonal is cheaper
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
 
 def entry_work(rows: Rows) -> float:
-    """Roughly the cycles that one kernel value takes."""
+    """Estimate the cycles that one kernel value takes."""
     length = mean_length(rows) * (SPARSE_COST * 0.7 if isinstance(rows, SparseRows) else 1)
     return float((1.2 + length / 16) * rows.values.itemsize / 4)
 
@@ -42,7 +42,7 @@ class KernelMatrix:
 
     @classmethod
     def of_rows(cls, X: Matrix, kernel: Kernel, layout: Layout | None = None) -> "KernelMatrix":
-        """A float32 working copy of X where that is safe, with a way back to float64."""
+        """Build the matrix on a float32 copy of X, which `refine` can leave, or else on float64."""
         layout = layout or Layout.choose(X)
         matrix = cls.in_layout(X, kernel, layout, np.float32)
         if matrix.in_range:
@@ -56,7 +56,7 @@ class KernelMatrix:
     def in_layout(
         cls, X: Matrix, kernel: Kernel, layout: Layout, dtype: DTypeLike
     ) -> "KernelMatrix":
-        """A working copy of X in this precision."""
+        """Build the matrix on a working copy of X in this layout and precision."""
         with np.errstate(all="ignore"):  # overflow shows in `rounding`, and is refused there
             rows = layout.rows(X, dtype)
             norms = squared_norms(rows)
@@ -68,7 +68,7 @@ class KernelMatrix:
 
     @classmethod
     def of_values(cls, K: Floats) -> "KernelMatrix":
-        """A precomputed matrix. The objective sees only its symmetric part, and so do we."""
+        """Wrap the symmetric part of a precomputed matrix, which is all that the objective sees."""
         K = np.require(K.T if K.flags.f_contiguous else K, None, ["C", "A", "W", "E"])
         sizes = np.abs(K.diagonal()).astype(np.float64)
         probe = np.random.default_rng(0).standard_normal(len(K)).astype(K.dtype)
@@ -87,12 +87,12 @@ class KernelMatrix:
         return all(smallest < value < largest for value in (magnitude, self.source.curve.scale))
 
     def stored(self, order: Indices, team: Team) -> "KernelMatrix":
-        """The same matrix with every value computed, and kept with its rows in this order."""
+        """Compute every value, and return a matrix that keeps them with its rows in this order."""
         source = Stored(self.square(order, team), order.argsort())
         return replace(self, source=source, work=STORED_WORK, _local=threading.local())
 
     def scratch(self, n_outputs: int = 1) -> Scratch:
-        """The calling thread's own."""
+        """Return the calling thread's buffers."""
         made = self._local.__dict__.setdefault("made", {})
         if n_outputs not in made:
             targets = self.source.targets if isinstance(self.source, Computed) else None
@@ -101,7 +101,7 @@ class KernelMatrix:
         return scratch
 
     def multiply(self, queries: Indices, factors: Floats, targets: Indices, team: Team) -> Floats:
-        """K[targets, queries] @ factors."""
+        """Return K[targets, queries] @ factors."""
         out = np.zeros(len(targets))
 
         def part(some: slice) -> None:
@@ -113,7 +113,7 @@ class KernelMatrix:
         return out
 
     def square(self, ids: Indices, team: Team) -> Floats:
-        """K[ids, ids]. Where values cost more than copies, only half of them are computed."""
+        """Return K[ids, ids]. Where values cost more than copies, only half are computed."""
         n = len(ids)
         out, halved = np.empty((n, n), self.dtype), self.work > WORTH_MIRRORING
         band = min(TILE_QUERIES, 32 * (1 + n // 256))

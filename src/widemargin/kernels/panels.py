@@ -28,30 +28,30 @@ TILE_QUERIES = 128
 TILE_TARGETS = 24  # a multiple of the six dense rows whose sums fill the registers
 DENSE_CHUNK = 256  # features whose panels stay in the first-level cache for a whole tile
 DENSE_BYTES, SPARSE_BYTES = 2**26, 2**19  # of panels; sparse ones are read in no order
-WIDE = 2048  # with more features, sparse panels only have places for their queries' columns
+WIDE = 2048  # with more features, sparse panels only have slots for their queries' columns
 WIDE_LINES = 2**16  # and beyond the first panel, for this many lines in all
 
 
 class Scratch(NamedTuple):
-    """One thread's room for packed queries and a tile."""
+    """One thread's buffers for packed queries and a tile of kernel values."""
 
-    panels: Floats  # [panel, place, lane]; if sparse, all zero between uses
+    panels: Floats  # [panel, slot, lane]; if sparse, all zero between uses
     offsets: Floats  # of the packed queries
     factors: Floats  # [output, query]
     tile: Floats  # [target, query]
     capacity: int  # queries that fit
-    # Empty unless the rows are sparse and wide.
-    places: NDArray[np.uint32]  # for each column, 1 + its place, or 0
-    met: SparseRows  # those values of a tile's targets that have a place
-    counting: Indices  # 0, 1, 2, ...
+    # The rest is used only if the rows are sparse and wide.
+    slots: NDArray[np.uint32]  # for each column, 1 + its slot in the panels, or 0
+    shared: SparseRows  # a tile's targets, cut down to the columns that the queries have
+    shared_ids: Indices  # 0, 1, 2, ...
 
     @classmethod
     def create(cls, targets: Rows | None, n_outputs: int, dtype: DTypeLike) -> "Scratch":
-        """Room for rows like these, and for sums with this many sets of factors."""
+        """Allocate buffers for rows like these, and for sums with `n_outputs` sets of factors."""
         lanes, columns, longest = LINE_BYTES // np.dtype(dtype).itemsize, 0, 0
         n_features = 1 if targets is None else targets.n_features
-        room = SPARSE_BYTES if isinstance(targets, SparseRows) else DENSE_BYTES
-        capacity = min(max(room // (LINE_BYTES * n_features), 1) * lanes, TILE_QUERIES)
+        budget = SPARSE_BYTES if isinstance(targets, SparseRows) else DENSE_BYTES
+        capacity = min(max(budget // (LINE_BYTES * n_features), 1) * lanes, TILE_QUERIES)
         size = capacity * n_features
         if isinstance(targets, SparseRows) and n_features > WIDE:
             capacity, size = TILE_QUERIES, lanes * max(n_features, WIDE_LINES)
@@ -60,19 +60,19 @@ class Scratch(NamedTuple):
         stored, split = TILE_TARGETS * longest + 1, (1 + n_outputs) * TILE_QUERIES
         starts = np.zeros(TILE_TARGETS + 1, np.intp)
         return cls(
-            aligned_zeros(size, dtype),
-            lines[:TILE_QUERIES],
-            lines[TILE_QUERIES:split],
-            lines[split:],
-            capacity,
-            np.zeros(columns, np.uint32),
-            SparseRows(np.empty(stored, dtype), np.empty(stored, np.uint32), starts, 0, 0),
-            np.arange(TILE_TARGETS),
+            panels=aligned_zeros(size, dtype),
+            offsets=lines[:TILE_QUERIES],
+            factors=lines[TILE_QUERIES:split],
+            tile=lines[split:],
+            capacity=capacity,
+            slots=np.zeros(columns, np.uint32),
+            shared=SparseRows(np.empty(stored, dtype), np.empty(stored, np.uint32), starts, 0, 0),
+            shared_ids=np.arange(TILE_TARGETS),
         )
 
 
 def pack(rows: Rows, queries: Indices, scratch: Scratch) -> tuple[int, int]:
-    """Put the first queries into the panels. Returns how many, and a panel's number of places."""
+    """Put the first queries into the panels. Return their number and a panel's depth in slots."""
     raise NotImplementedError("compiled code only")
 
 
@@ -84,7 +84,7 @@ def unpack(rows: Rows, queries: Indices, depth: int, scratch: Scratch) -> None:
 def multiply(
     rows: Rows, targets: Indices, others: Rows, queries: Indices, depth: int, scratch: Scratch
 ) -> None:
-    """tile[t, q] = rows[targets[t]] · others[queries[q]], for packed queries."""
+    """Set tile[t, q] to rows[targets[t]] · others[queries[q]], for packed queries."""
     raise NotImplementedError("compiled code only")
 
 
@@ -101,7 +101,7 @@ def _pack_dense(rows: DenseRows, queries: Indices, scratch: Scratch) -> tuple[in
 
 @implements(unpack, DenseRows, inlined=True)
 def _unpack_dense(rows: DenseRows, queries: Indices, depth: int, scratch: Scratch) -> None:
-    pass  # the next queries overwrite every place
+    pass  # the next queries overwrite every slot
 
 
 @implements(multiply, DenseRows)
@@ -133,7 +133,7 @@ def _multiply_dense(
 def _add_chunk(
     rows: DenseRows, targets: Indices, scratch: Scratch, first: int, q: int, zero: Any
 ) -> None:
-    """The features from `first` on, for as many queries from `q` on as `zero` has lanes."""
+    """Add a chunk of features from `first` on, for as many queries from `q` as `zero` has lanes."""
     values, depth, tile, lanes = rows.values, rows.n_features, scratch.tile, width(rows.values)
     for t in range(0, len(targets), 6):
         r0, r1 = _start_of(targets, t, depth), _start_of(targets, t + 1, depth)
@@ -162,8 +162,8 @@ def _start_of(targets: Indices, t: int, depth: int) -> int:
 @implements(pack, SparseRows)
 def _pack_sparse(rows: SparseRows, queries: Indices, scratch: Scratch) -> tuple[int, int]:
     count, depth, lanes = min(len(queries), scratch.capacity), rows.n_features, width(rows.values)
-    places = scratch.places
-    if len(places):
+    slots = scratch.slots
+    if len(slots):
         depth = 0
         for q in range(count):
             start, stop = span(rows, queries[q])
@@ -172,33 +172,33 @@ def _pack_sparse(rows: SparseRows, queries: Indices, scratch: Scratch) -> tuple[
                 count = q
                 break
             for k in range(start, stop):
-                place = at(places, at(rows.columns, k))
-                depth += place == 0
-                places[at(rows.columns, k)] = place if place else np.uint32(depth)
-    _fill_panels(rows, queries[:count], depth, scratch, 1.0)
+                slot = at(slots, at(rows.columns, k))
+                depth += slot == 0
+                slots[at(rows.columns, k)] = slot if slot else np.uint32(depth)
+    _fill_panels(rows, queries[:count], depth, scratch, True)
     return count, depth
 
 
 @implements(unpack, SparseRows)
 def _unpack_sparse(rows: SparseRows, queries: Indices, depth: int, scratch: Scratch) -> None:
-    _fill_panels(rows, queries, depth, scratch, 0.0)
-    for q in range(len(queries) if len(scratch.places) else 0):
+    _fill_panels(rows, queries, depth, scratch, False)
+    for q in range(len(queries) if len(scratch.slots) else 0):
         start, stop = span(rows, queries[q])
         for k in range(start, stop):
-            scratch.places[at(rows.columns, k)] = 0
+            scratch.slots[at(rows.columns, k)] = 0
 
 
 @inner
 def _fill_panels(
-    rows: SparseRows, queries: Indices, depth: int, scratch: Scratch, keep: float
+    rows: SparseRows, queries: Indices, depth: int, scratch: Scratch, keep: bool
 ) -> None:
     lanes = width(rows.values)
     for q in range(len(queries)):
         lane, (start, stop) = (q - q % lanes) * depth + q % lanes, span(rows, queries[q])
         for k in range(start, stop):
             column = np.int64(at(rows.columns, k))
-            place = np.int64(at(scratch.places, column)) - 1 if len(scratch.places) else column
-            scratch.panels[np.uint64(lane + place * lanes)] = at(rows.values, k) if keep else 0
+            slot = np.int64(at(scratch.slots, column)) - 1 if len(scratch.slots) else column
+            scratch.panels[np.uint64(lane + slot * lanes)] = at(rows.values, k) if keep else 0
 
 
 @implements(multiply, SparseRows)
@@ -210,10 +210,10 @@ def _multiply_sparse(
     depth: int,
     scratch: Scratch,
 ) -> None:
-    line, wide = full(rows.values, 0), len(scratch.places) > 0
+    line, wide = full(rows.values, 0), len(scratch.slots) > 0
     if wide:
-        _keep_met(rows, targets, scratch)
-        rows, targets = scratch.met, scratch.counting[: len(targets)]
+        _keep_shared(rows, targets, scratch)
+        rows, targets = scratch.shared, scratch.shared_ids[: len(targets)]
     pair = widest(line)
     paired = (len(queries) + width(line) - 1) // width(pair) * width(pair)
     for q in range(0, paired, width(pair)):
@@ -226,7 +226,7 @@ def _multiply_sparse(
 def _write_sparse(
     rows: SparseRows, targets: Indices, scratch: Scratch, depth: int, q: int, zero: Any
 ) -> None:
-    """For as many queries from `q` on as `zero` has lanes."""
+    """Fill the tile for as many queries from `q` on as `zero` has lanes."""
     values, columns, panels, lanes = rows.values, rows.columns, scratch.panels, width(rows.values)
     own, step = q * depth, depth * lanes
     for t in range(len(targets)):
@@ -247,13 +247,14 @@ def _write_sparse(
 
 
 @inner
-def _keep_met(rows: SparseRows, targets: Indices, scratch: Scratch) -> None:
-    met, end = scratch.met, np.uint64(0)
+def _keep_shared(rows: SparseRows, targets: Indices, scratch: Scratch) -> None:
+    """Copy those values of the targets whose columns have a slot, numbered by their slots."""
+    shared, end = scratch.shared, np.uint64(0)
     for t in range(len(targets)):
         start, stop = span(rows, at(targets, t))
         for k in range(start, stop):
             # Always write, and advance only past a hit: there is no branch to mispredict.
-            place = at(scratch.places, at(rows.columns, k))
-            met.columns[end], met.values[end] = place - np.uint32(1), at(rows.values, k)
-            end += np.uint64(place != 0)
-        met.starts[t + 1] = end
+            slot = at(scratch.slots, at(rows.columns, k))
+            shared.columns[end], shared.values[end] = slot - np.uint32(1), at(rows.values, k)
+            end += np.uint64(slot != 0)
+        shared.starts[t + 1] = end
