@@ -1,9 +1,9 @@
 """Operations on lanes, against NumPy."""
 
+import numba
 import numpy as np
 import pytest
 
-from widemargin.compute.jit import compiled
 from widemargin.compute.lanes import (
     LINE_BYTES,
     aligned_zeros,
@@ -16,7 +16,7 @@ from widemargin.compute.lanes import (
 )
 
 
-@compiled
+@numba.njit
 def powers_of_two(x, out):
     for first in range(0, len(x), width(x)):
         store(out, first, exp2(load(x, first)))

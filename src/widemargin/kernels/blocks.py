@@ -11,8 +11,9 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, implements, inline, inner
 from widemargin.compute.lanes import at, fma, full, load, store, total, width
 from widemargin.compute.rows import Rows, squared_distance
-from widemargin.kernels.functions import FAR, POWER_OF_TWO, Curve, apply_curve
-from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch, multiply, pack, unpack
+from widemargin.kernels.functions import EXPONENTIAL, FAR, Curve, apply_curve
+from widemargin.kernels.pairings import PRODUCT
+from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch, pack, sum_terms, unpack
 
 
 class Computed(NamedTuple):
@@ -254,18 +255,18 @@ def _unload_queries_computed(
 def _write_computed_tile(
     source: Computed, scratch: Scratch, queries: Indices, depth: int, targets: Indices
 ) -> None:
-    tile, lanes = scratch.tile, width(scratch.tile)
-    multiply(source.targets, targets, source.queries, queries, depth, scratch)
-    curve = source.curve
+    tile, lanes, curve = scratch.tile, width(scratch.tile), source.curve
+    sum_terms(source.targets, targets, source.queries, queries, depth, curve.pairing, scratch)
     for q in range(0, len(queries), lanes):
         own = load(scratch.offsets, q)
         for t in range(len(targets)):
             offset = own + at(source.target_offsets, at(targets, t))
-            argument = fma(load(tile, t * TILE_QUERIES + q), curve.scale, offset)
-            store(tile, t * TILE_QUERIES + q, apply_curve(curve, argument))
-    for t in range(len(targets) if curve.shape == POWER_OF_TWO else 0):
-        if not at(source.target_offsets, at(targets, t)) > -FAR:
-            _recompute_near(source, queries, targets[t], tile[t * TILE_QUERIES :])
+            sums = load(tile, t * TILE_QUERIES + q)
+            store(tile, t * TILE_QUERIES + q, apply_curve(curve, sums, offset))
+    if curve.shape == EXPONENTIAL and curve.pairing == PRODUCT:
+        for t in range(len(targets)):
+            if not at(source.target_offsets, at(targets, t)) > -FAR:
+                _recompute_near(source, queries, targets[t], tile[t * TILE_QUERIES :])
 
 
 @inner

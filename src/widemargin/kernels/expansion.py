@@ -13,7 +13,14 @@ from widemargin.compute.jit import compiled, inner
 from widemargin.compute.lanes import at, fma, full, load, store, width
 from widemargin.compute.threads import SHARE_WORK, Team, thread_count
 from widemargin.compute.working_copy import Layout
-from widemargin.kernels.blocks import Computed, Source, load_queries, unload_queries, write_tile
+from widemargin.kernels.blocks import (
+    Computed,
+    Source,
+    load_queries,
+    run_write_rows,
+    unload_queries,
+    write_tile,
+)
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch
@@ -78,10 +85,11 @@ class Expansion:
 
     def __init__(self, vectors: Matrix, kernel: Kernel, terms: Terms) -> None:
         self._vectors, self._kernel, self._terms = vectors, kernel, terms
-        self._layout = Layout.choose(vectors)
+        self._layout = kernel.layout(vectors)
 
     def scores(self, X: Matrix, n_jobs: int | None) -> Floats:
         """Return the scores [row, score], which the caller must check for overflow."""
+        self._kernel.check_rows(X)
         if X.dtype == np.float32 and self._single is not None:
             scores = self._scores(X, self._single, n_jobs)
             if np.isfinite(scores).all():
@@ -117,12 +125,29 @@ class Expansion:
         return out.T
 
     def _add(self, X: Matrix, matrix: KernelMatrix, out: Floats, first: int) -> None:
-        source: Any = matrix.source
-        rows = self._layout.rows(X, matrix.dtype)
-        offsets = self._kernel.offsets(rows, self._layout).astype(matrix.dtype, copy=False)
-        source = Computed(source.curve, rows, offsets, source.targets, source.target_offsets)
+        source = _with_queries(matrix, X, self._kernel, self._layout)
         scratch = matrix.scratch(self._terms.factors.shape[1])
-        _add_scores(source, scratch, self._terms, np.arange(rows.n_rows), out, first)
+        _add_scores(source, scratch, self._terms, np.arange(X.shape[0]), out, first)
+
+
+def kernel_values(kernel: Kernel, X: Matrix, vectors: Matrix) -> Floats:
+    """Return K[row of X, vector] in float64, which the caller must check for overflow."""
+    kernel.check_rows(X)
+    layout, out = kernel.layout(vectors), np.empty((X.shape[0], vectors.shape[0]))
+    matrix = KernelMatrix.in_layout(vectors, kernel, layout, np.float64)
+    with np.errstate(all="ignore"):
+        source = _with_queries(matrix, X, kernel, layout)
+    rows, columns = np.arange(X.shape[0]), np.arange(vectors.shape[0])
+    run_write_rows(source, matrix.scratch(), rows, columns, out.ravel(), rows * len(columns), False)
+    return out
+
+
+def _with_queries(matrix: KernelMatrix, X: Matrix, kernel: Kernel, layout: Layout) -> Computed:
+    """Return the source of kernel values between the new rows X and the matrix's own rows."""
+    own: Any = matrix.source
+    rows = layout.rows(X, matrix.dtype)
+    offsets = kernel.offsets(rows, layout).astype(matrix.dtype, copy=False)
+    return Computed(own.curve, rows, offsets, own.targets, own.target_offsets)
 
 
 @compiled

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.compute.rows import Rows, SparseRows, mean_length, squared_norms
+from widemargin.compute.rows import Rows, SparseRows, mean_length
 from widemargin.compute.threads import SHARE_WORK, Team
 from widemargin.compute.working_copy import SPARSE_COST, Layout
 from widemargin.kernels.blocks import Computed, Source, Stored, run_add_products, run_write_rows
 from widemargin.kernels.functions import Kernel
+from widemargin.kernels.pairings import RELATIVE_WORK
 from widemargin.kernels.panels import TILE_QUERIES, Scratch
 
 STORED_WORK = 1.5  # cycles to look a value up
@@ -21,9 +22,10 @@ WORTH_MIRRORING = 4.0  # cycles for a value above which copying it across the di
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
 
-def entry_work(rows: Rows) -> float:
+def entry_work(rows: Rows, kernel: Kernel) -> float:
     """Estimate the cycles that one kernel value takes."""
     length = mean_length(rows) * (SPARSE_COST * 0.7 if isinstance(rows, SparseRows) else 1)
+    length *= RELATIVE_WORK[kernel.family.pairing]
     return float((1.2 + length / 16) * rows.values.itemsize / 4)
 
 
@@ -43,7 +45,7 @@ class KernelMatrix:
     @classmethod
     def of_rows(cls, X: Matrix, kernel: Kernel, layout: Layout | None = None) -> "KernelMatrix":
         """Build the matrix on a float32 copy of X, which `refine` can leave, or else on float64."""
-        layout = layout or Layout.choose(X)
+        layout = layout or kernel.layout(X)
         matrix = cls.in_layout(X, kernel, layout, np.float32)
         if matrix.in_range:
             return replace(
@@ -57,14 +59,14 @@ class KernelMatrix:
         cls, X: Matrix, kernel: Kernel, layout: Layout, dtype: DTypeLike
     ) -> "KernelMatrix":
         """Build the matrix on a working copy of X in this layout and precision."""
+        kernel.check_rows(X)
         with np.errstate(all="ignore"):  # overflow shows in `rounding`, and is refused there
             rows = layout.rows(X, dtype)
-            norms = squared_norms(rows)
-            offsets = kernel.offsets(rows, layout, norms)
-            magnitudes, offsets = kernel.magnitudes(norms, offsets), offsets.astype(dtype)
+            offsets = kernel.offsets(rows, layout)
+            magnitudes, offsets = kernel.magnitudes(rows, offsets), offsets.astype(dtype)
         source = Computed(kernel.curve, rows, offsets, rows, offsets)
         rounding = float(np.finfo(dtype).eps) / 2 * magnitudes
-        return cls(source, np.dtype(dtype), entry_work(rows), rounding, kernel.definite)
+        return cls(source, np.dtype(dtype), entry_work(rows, kernel), rounding, kernel.definite)
 
     @classmethod
     def of_values(cls, K: Floats) -> "KernelMatrix":

@@ -1,4 +1,4 @@
-"""Products between a few query rows and many target rows.
+"""Sums of a pairing, such as dot products, between a few query rows and many target rows.
 
 Queries are packed into panels with one query in each lane. Target rows then stream past
 as they are stored, dense or sparse, so any subset of them can be named by an index array.
@@ -15,7 +15,6 @@ from widemargin.compute.lanes import (
     LINE_BYTES,
     aligned_zeros,
     at,
-    fma,
     full,
     load_lines,
     store,
@@ -23,6 +22,7 @@ from widemargin.compute.lanes import (
     width,
 )
 from widemargin.compute.rows import DenseRows, Rows, SparseRows, dot, span
+from widemargin.kernels.pairings import HARMONIC, MINIMUM, OVERLAP, PRODUCT, add_term
 
 TILE_QUERIES = 128
 TILE_TARGETS = 24  # a multiple of the six dense rows whose sums fill the registers
@@ -81,10 +81,16 @@ def unpack(rows: Rows, queries: Indices, depth: int, scratch: Scratch) -> None:
     raise NotImplementedError("compiled code only")
 
 
-def multiply(
-    rows: Rows, targets: Indices, others: Rows, queries: Indices, depth: int, scratch: Scratch
+def sum_terms(
+    rows: Rows,
+    targets: Indices,
+    others: Rows,
+    queries: Indices,
+    depth: int,
+    pairing: int,
+    scratch: Scratch,
 ) -> None:
-    """Set tile[t, q] to rows[targets[t]] · others[queries[q]], for packed queries."""
+    """Set tile[t, q] to P(rows[targets[t]], others[queries[q]]), for packed queries."""
     raise NotImplementedError("compiled code only")
 
 
@@ -104,34 +110,46 @@ def _unpack_dense(rows: DenseRows, queries: Indices, depth: int, scratch: Scratc
     pass  # the next queries overwrite every slot
 
 
-@implements(multiply, DenseRows)
-def _multiply_dense(
+@implements(sum_terms, DenseRows)
+def _sum_dense(
     rows: DenseRows,
     targets: Indices,
     others: DenseRows,
     queries: Indices,
     depth: int,
+    pairing: int,
     scratch: Scratch,
 ) -> None:
     tile, lanes = scratch.tile, width(rows.values)
-    if len(queries) == 1 and depth > 2 * lanes:  # the features then fill the lanes better
+    if len(queries) == 1 and depth > 2 * lanes and pairing == PRODUCT:  # features fill the lanes
         query = others.values[at(queries, 0)]
         for t in range(len(targets)):
             store(tile, t * TILE_QUERIES, full(tile, dot(rows, at(targets, t), query)))
-        return
-    line = full(tile, 0)
+    elif pairing == PRODUCT:  # a constant gives each pairing its own loop, without a branch
+        _add_chunks(rows, targets, scratch, PRODUCT, len(queries))
+    elif pairing == MINIMUM:
+        _add_chunks(rows, targets, scratch, MINIMUM, len(queries))
+    else:
+        _add_chunks(rows, targets, scratch, HARMONIC, len(queries))
+
+
+@inline
+def _add_chunks(
+    rows: DenseRows, targets: Indices, scratch: Scratch, pairing: int, count: int
+) -> None:
+    line = full(scratch.tile, 0)
     pair = widest(line)
-    paired = (len(queries) + lanes - 1) // width(pair) * width(pair)
-    for first in range(0, depth, DENSE_CHUNK):
+    paired = (count + width(line) - 1) // width(pair) * width(pair)
+    for first in range(0, rows.n_features, DENSE_CHUNK):
         for q in range(0, paired, width(pair)):
-            _add_chunk(rows, targets, scratch, first, q, pair)
-        if paired < len(queries):
-            _add_chunk(rows, targets, scratch, first, paired, line)
+            _add_chunk(rows, targets, scratch, pairing, first, q, pair)
+        if paired < count:
+            _add_chunk(rows, targets, scratch, pairing, first, paired, line)
 
 
 @inline
 def _add_chunk(
-    rows: DenseRows, targets: Indices, scratch: Scratch, first: int, q: int, zero: Any
+    rows: DenseRows, targets: Indices, scratch: Scratch, pairing: int, first: int, q: int, zero: Any
 ) -> None:
     """Add a chunk of features from `first` on, for as many queries from `q` as `zero` has lanes."""
     values, depth, tile, lanes = rows.values, rows.n_features, scratch.tile, width(rows.values)
@@ -142,12 +160,12 @@ def _add_chunk(
         s0 = s1 = s2 = s3 = s4 = s5 = zero
         for k in range(first, min(first + DENSE_CHUNK, depth)):
             line = load_lines(zero, scratch.panels, q * depth + k * lanes, depth * lanes)
-            s0 = fma(line, at(values, r0 + k), s0)
-            s1 = fma(line, at(values, r1 + k), s1)
-            s2 = fma(line, at(values, r2 + k), s2)
-            s3 = fma(line, at(values, r3 + k), s3)
-            s4 = fma(line, at(values, r4 + k), s4)
-            s5 = fma(line, at(values, r5 + k), s5)
+            s0 = add_term(pairing, line, at(values, r0 + k), s0)
+            s1 = add_term(pairing, line, at(values, r1 + k), s1)
+            s2 = add_term(pairing, line, at(values, r2 + k), s2)
+            s3 = add_term(pairing, line, at(values, r3 + k), s3)
+            s4 = add_term(pairing, line, at(values, r4 + k), s4)
+            s5 = add_term(pairing, line, at(values, r5 + k), s5)
         here = t * TILE_QUERIES + q
         for sums in (s0, s1, s2, s3, s4, s5):
             store(tile, here, sums + load_lines(zero, tile, here, lanes) if first else sums)
@@ -201,30 +219,49 @@ def _fill_panels(
             scratch.panels[np.uint64(lane + slot * lanes)] = at(rows.values, k) if keep else 0
 
 
-@implements(multiply, SparseRows)
-def _multiply_sparse(
+@implements(sum_terms, SparseRows)
+def _sum_sparse(
     rows: SparseRows,
     targets: Indices,
     others: SparseRows,
     queries: Indices,
     depth: int,
+    pairing: int,
     scratch: Scratch,
 ) -> None:
-    line, wide = full(rows.values, 0), len(scratch.slots) > 0
-    if wide:
+    if len(scratch.slots):
         _keep_shared(rows, targets, scratch)
         rows, targets = scratch.shared, scratch.shared_ids[: len(targets)]
+    if pairing == PRODUCT:
+        _write_panels(rows, targets, scratch, PRODUCT, depth, len(queries))
+    elif pairing == MINIMUM:
+        _write_panels(rows, targets, scratch, OVERLAP, depth, len(queries))
+    else:
+        _write_panels(rows, targets, scratch, HARMONIC, depth, len(queries))
+
+
+@inline
+def _write_panels(
+    rows: SparseRows, targets: Indices, scratch: Scratch, pairing: int, depth: int, count: int
+) -> None:
+    line = full(rows.values, 0)
     pair = widest(line)
-    paired = (len(queries) + width(line) - 1) // width(pair) * width(pair)
+    paired = (count + width(line) - 1) // width(pair) * width(pair)
     for q in range(0, paired, width(pair)):
-        _write_sparse(rows, targets, scratch, depth, q, pair)
-    if paired < len(queries):
-        _write_sparse(rows, targets, scratch, depth, paired, line)
+        _write_sparse(rows, targets, scratch, pairing, depth, q, pair)
+    if paired < count:
+        _write_sparse(rows, targets, scratch, pairing, depth, paired, line)
 
 
 @inline
 def _write_sparse(
-    rows: SparseRows, targets: Indices, scratch: Scratch, depth: int, q: int, zero: Any
+    rows: SparseRows,
+    targets: Indices,
+    scratch: Scratch,
+    pairing: int,
+    depth: int,
+    q: int,
+    zero: Any,
 ) -> None:
     """Fill the tile for as many queries from `q` on as `zero` has lanes."""
     values, columns, panels, lanes = rows.values, rows.columns, scratch.panels, width(rows.values)
@@ -235,14 +272,14 @@ def _write_sparse(
         while k + 3 < stop:
             c0, c1 = own + at(columns, k) * lanes, own + at(columns, k + 1) * lanes
             c2, c3 = own + at(columns, k + 2) * lanes, own + at(columns, k + 3) * lanes
-            s0 = fma(load_lines(zero, panels, c0, step), at(values, k), s0)
-            s1 = fma(load_lines(zero, panels, c1, step), at(values, k + 1), s1)
-            s2 = fma(load_lines(zero, panels, c2, step), at(values, k + 2), s2)
-            s3 = fma(load_lines(zero, panels, c3, step), at(values, k + 3), s3)
+            s0 = add_term(pairing, load_lines(zero, panels, c0, step), at(values, k), s0)
+            s1 = add_term(pairing, load_lines(zero, panels, c1, step), at(values, k + 1), s1)
+            s2 = add_term(pairing, load_lines(zero, panels, c2, step), at(values, k + 2), s2)
+            s3 = add_term(pairing, load_lines(zero, panels, c3, step), at(values, k + 3), s3)
             k += 4
         while k < stop:
             line = load_lines(zero, panels, own + at(columns, k) * lanes, step)
-            s0, k = fma(line, at(values, k), s0), k + 1
+            s0, k = add_term(pairing, line, at(values, k), s0), k + 1
         store(scratch.tile, t * TILE_QUERIES + q, (s0 + s1) + (s2 + s3))
 
 
