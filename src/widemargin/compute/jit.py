@@ -9,40 +9,58 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import overload, register_jitable
 
-from widemargin.compute.startup import Drafter, enable_caching
+from widemargin.compute.compile_events import CompileListener
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {
-    # Reordered sums vectorise. Infinities stay honoured: they are the bounds of a hard margin.
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
+# With these releases we use Numba's internals to start sooner. Others get its public interface.
+TESTED_RELEASES = ("0.68.",)
+USES_INTERNALS = numba.__version__.startswith(TESTED_RELEASES)
+
+# Reordered sums vectorise. Infinities stay honoured: they are the bounds of a hard margin.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_INNER_OPTIONS = dict(_OPTIONS)
+if USES_INTERNALS:
+    from widemargin.compute.code_cache import CodeCache
+    from widemargin.compute.drafts import DraftCompiler
+
     # Without reference counts, threads that share an array do not fight over its counter.
-    "_nrt": False,
-}
-_INNER_OPTIONS = {**_OPTIONS, "pipeline_class": Drafter}
+    _OPTIONS |= {"_nrt": False, "no_cfunc_wrapper": True}
+    _INNER_OPTIONS = _OPTIONS | {"pipeline_class": DraftCompiler}
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+# These decide when and where code is compiled, but not what it does.
+_NOT_IN_DIGEST = {"widemargin.compute.compile_events", "widemargin.compute.target"}
+
+event.register("numba:compile", CompileListener())
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
-    It cannot allocate arrays: its caller passes in room for results. To other compiled code it
-    is an `inner` function.
+    It cannot allocate arrays, so its caller passes in buffers for results. To other compiled code
+    it is an `inner` function.
     """
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         return dispatcher(*arguments)
 
-    # Numba names its cache files after the function and watches that function's file alone.
-    # With the digest in the name, an edit to a callee in another file also misses the cache.
+    # Cache files are named after the function. With the digest in its name, an edit to a callee
+    # in another file misses the cache. Code with bounds checks is kept apart in the same way.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
+    if numba.config.BOUNDSCHECK:
+        function.__qualname__ += "_checked"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles
-        enable_caching(dispatcher)
+    if USES_INTERNALS:
+        dispatcher._cache = CodeCache(function)
+    else:
+        with contextlib.suppress(RuntimeError):  # no folder is writable: each process compiles
+            dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     overload(call, jit_options=_INNER_OPTIONS, strict=False)(lambda *_: function)
     return cast(Function, call)
 
@@ -53,7 +71,7 @@ def inner(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Like `inner`, for a few lines that belong inside their caller's loop."""
+    """Compile a few lines as `inner` does, and copy them into their caller's loop."""
     return cast(Function, register_jitable(forceinline=True, **_INNER_OPTIONS)(function))
 
 
@@ -75,8 +93,17 @@ def implements(
 
 @functools.cache
 def _source_digest(module: str) -> str:
-    """Of a module and all that it imports from this package."""
-    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imported = re.findall(rb"^from (widemargin\.\w+\.[\w.]+) import", source, re.MULTILINE)
-    callees = "".join(_source_digest(name.decode()) for name in imported)
-    return hashlib.sha256(source + callees.encode()).hexdigest()[:12]
+    """Hash a module's source, with that of all it imports from this package."""
+    source = _path_of(module).read_bytes()
+    digest = hashlib.sha256(source)
+    for origin, names in _IMPORT.findall(source.decode()):
+        # A name is either something in the module `origin`, or a module in that package.
+        members = [f"{origin}.{name}" for name in re.findall(r"\w+", names)]
+        for imported in [origin] if _path_of(origin).is_file() else members:
+            if imported not in _NOT_IN_DIGEST and _path_of(imported).is_file():
+                digest.update(_source_digest(imported).encode())
+    return digest.hexdigest()[:12]
+
+
+def _path_of(module: str) -> Path:
+    return _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")

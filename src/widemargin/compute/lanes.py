@@ -11,15 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
+from widemargin.compute.target import has_avx512
+
 LINE_BYTES = 64
 MOST_LANES = 16  # a multiple of this is a whole number of lines in either precision
-_WIDEST_LINES = 2 if binding.get_host_cpu_features().get("avx512f") else 1
+_WIDEST_LINES = 2 if has_avx512() else 1
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:

@@ -18,7 +18,7 @@ _LOWER, _PLAIN = ord("L"), ord("N")
 
 
 def _routine(library: str, name: str) -> Any:
-    """A Fortran routine that takes a tuple of arguments, and returns the last as it was left."""
+    """Wrap a Fortran routine. It takes a tuple of arguments, and returns the last one after."""
     symbol = f"widemargin_{name}"  # a name, unlike an address, may go into the disk cache
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
@@ -49,14 +49,14 @@ _dpotrs = _routine("lapack", "dpotrs")
 
 @inner
 def add_gram(rows: Floats, factor: float, into: Floats) -> None:
-    """into += factor · rowsᵀ rows."""
+    """Add factor · rowsᵀ rows to the upper triangle of `into`."""
     size = len(into)
     _dsyrk((_LOWER, _PLAIN, size, len(rows), factor, rows, size, 1.0, into, size))
 
 
 @inner
 def factorise(matrix: Floats) -> bool:
-    """Replace `matrix` by U with UᵀU = matrix. False if it is not positive definite."""
+    """Replace `matrix` by U with UᵀU = matrix. Return whether it was positive definite."""
     return bool(_dpotrf((_LOWER, len(matrix), matrix, len(matrix), 0)) == 0)
 
 

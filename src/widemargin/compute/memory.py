@@ -2,24 +2,44 @@
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @cache
 def memory_limit() -> int:
-    """The least of the machine's memory, the container's limit and `ulimit -v`, in bytes.
+    """Return the least of the machine's memory, the cgroup limits and `ulimit -v`, in bytes.
 
     These are limits, not what happens to be free, so the answer is the same on every run.
     """
     limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(Path(path).read_text()))
     if sys.platform == "linux":
+        limits += cgroup_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return int(min(limit for limit in limits if limit > 0))
+
+
+def cgroup_limits(membership: Path, mount: Path) -> Iterator[int]:
+    """Yield the memory limits of the cgroups that `membership` lists, and of all above them.
+
+    Each line of that file is "number:controllers:path", where version 2 names no controller.
+    A container may see its own cgroup as the root of `mount`, which is therefore always read.
+    """
+    lines = ["0::/", "0:memory:/"]
+    with contextlib.suppress(OSError):
+        lines += membership.read_text().splitlines()
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            root, name = mount, "memory.max"
+        elif "memory" in controllers.split(","):
+            root, name = mount / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                yield int((root / folder / name).read_text())

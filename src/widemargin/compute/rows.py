@@ -12,7 +12,7 @@ from widemargin.compute.lanes import at, prefetch
 
 
 class DenseRows(NamedTuple):
-    """A C-ordered matrix."""
+    """The rows of a C-ordered matrix."""
 
     values: Floats
     n_rows: int
@@ -20,7 +20,7 @@ class DenseRows(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """CSR with ascending, distinct columns in each row."""
+    """The rows of a CSR matrix, each with ascending, distinct columns."""
 
     values: Floats
     columns: NDArray[np.uint32]  # unsigned, which spares the test for negative indices
@@ -33,12 +33,12 @@ Rows: TypeAlias = DenseRows | SparseRows
 
 
 def mean_length(rows: Rows) -> float:
-    """Stored values in the average row."""
+    """Return the number of stored values in the average row."""
     return rows.values.size / max(rows.n_rows, 1)
 
 
 def as_matrix(rows: Rows) -> Matrix:
-    """The same values for NumPy or SciPy."""
+    """Return a view of the rows as a NumPy array or a SciPy CSR array."""
     if isinstance(rows, DenseRows):
         return rows.values
     arrays = rows.values, rows.columns.view(np.int32), rows.starts
@@ -46,12 +46,12 @@ def as_matrix(rows: Rows) -> Matrix:
 
 
 def span(rows: Rows, i: int) -> tuple[int, int]:
-    """Where row i starts and stops among the flat values."""
+    """Return where row i starts and stops among the flat values."""
     raise NotImplementedError("compiled code only")
 
 
 def column(rows: Rows, start: int, k: int) -> Any:
-    """The column of the k-th value of the row that begins at `start`."""
+    """Return the column of the k-th value of the row that begins at `start`."""
     raise NotImplementedError("compiled code only")
 
 
@@ -95,7 +95,7 @@ def _sparse_fetch(rows: SparseRows, i: int) -> None:
 
 
 def dot(rows: Rows, i: int, w: Floats) -> float:
-    """x_i · w."""
+    """Return x_i · w."""
     raise NotImplementedError("compiled code only")
 
 
@@ -127,7 +127,7 @@ def _sparse_dot(rows: SparseRows, i: int, w: Floats) -> float:
 
 @inline
 def vector_dot(a: Floats, b: Floats) -> float:
-    """a · b, for two vectors of one length."""
+    """Return a · b, for two vectors of one length."""
     result = 0.0
     for i in range(len(a)):
         result += a[i] * b[i]
@@ -136,7 +136,7 @@ def vector_dot(a: Floats, b: Floats) -> float:
 
 @inline
 def axpy(rows: Rows, i: int, factor: float, w: Floats) -> None:
-    """w += factor · x_i."""
+    """Add factor · x_i to w."""
     start, stop = span(rows, i)
     for k in range(stop - start):
         w[column(rows, start, k)] += factor * at(rows.values, start + k)
@@ -144,7 +144,7 @@ def axpy(rows: Rows, i: int, factor: float, w: Floats) -> None:
 
 @inline
 def squared_distance(rows: Rows, i: int, others: Rows, j: int, limit: float) -> float:
-    """‖x_i − z_j‖² from differences, or some value above `limit` once it has passed that."""
+    """Return ‖x_i − z_j‖² from differences, or any value above `limit` once it passes that."""
     (start, stop), (other_start, other_stop) = span(rows, i), span(others, j)
     a, b, result = start, other_start, 0.0
     while (a < stop or b < other_stop) and result <= limit:
@@ -158,7 +158,7 @@ def squared_distance(rows: Rows, i: int, others: Rows, j: int, limit: float) -> 
 
 
 def squared_norms(rows: Rows) -> Floats:
-    """‖x_i‖² of every row, in float64."""
+    """Return ‖x_i‖² for every row, in float64."""
     norms = np.empty(rows.n_rows)
     _write_squared_norms(rows, norms)
     return norms
@@ -177,22 +177,22 @@ def _write_squared_norms(rows: Rows, norms: Floats) -> None:
 
 @compiled
 def project(rows: Rows, ids: Indices, w: Floats, b: float, out: Floats) -> None:
-    """out[k] = x_ids[k] · w + b."""
+    """Write x · w + b into `out` for each of the rows `ids`."""
     for k in range(len(ids)):
         out[k] = dot(rows, ids[k], w) + b
 
 
 @compiled
 def combine(rows: Rows, ids: Indices, factors: Floats, w: Floats) -> None:
-    """w += Σ factors[k] · x_ids[k]."""
+    """Add Σ factors[k] · x_ids[k] to w."""
     for k in range(len(ids)):
         if factors[k] != 0:
             axpy(rows, ids[k], factors[k], w)
 
 
 def column_squares(rows: Rows, ids: Indices, factors: Floats) -> Floats:
-    """Σ factors[k] · x_ids[k]² for each column, and then for a column of ones."""
-    squares = np.zeros(rows.n_features + 1)
+    """Return Σ factors[k] · x_ids[k]² for each column."""
+    squares = np.zeros(rows.n_features)
     _add_squares(rows, ids, factors, squares)
     return squares
 
@@ -204,4 +204,3 @@ def _add_squares(rows: Rows, ids: Indices, factors: Floats, squares: Floats) -> 
         for j in range(stop - start):
             value = at(rows.values, start + j)
             squares[column(rows, start, j)] += factors[k] * value * value
-        squares[rows.n_features] += factors[k]

@@ -8,7 +8,7 @@ from widemargin.compute.jit import compiled
 
 @compiled
 def shuffle(source: Indices, seed: int, out: Indices) -> None:
-    """Fisher and Yates's method on SplitMix64, several times as fast as NumPy's."""
+    """Write `source` into `out` in a random order, by Fisher and Yates's method on SplitMix64."""
     state = np.uint64(seed) * np.uint64(0xD1342543DE82EF95)
     for i in range(len(source)):
         state += np.uint64(0x9E3779B97F4A7C15)

@@ -18,6 +18,8 @@ from widemargin.compute.rows import DenseRows, Rows, SparseRows, span
 
 SAMPLE_ROWS = 63  # enough to find a column's bulk; any shift gives the same model
 SAMPLE_VALUES, FEWEST_ROWS = 2**16, 5  # fewer rows of wide data, where sorting them would show
+LARGE_VALUES = 2**22  # a smaller matrix is widened, which spares compiling for float32
+PIECE_VALUES = 2**18  # converted at once: bounds the temporary copies
 SPARSE_COST = 3.0  # a stored value costs about as much as this many dense ones
 SPARSE_ROW_COST = 6.0  # and each sparse row as much as this many more
 
@@ -31,7 +33,7 @@ class Layout:
 
     @classmethod
     def choose(cls, X: Matrix, *, shift: bool = True, thrifty: bool = False) -> "Layout":
-        """Judge from a sample of X. When `thrifty`, shift only if that is worth a copy."""
+        """Choose from a sample of X. When `thrifty`, shift only if that is worth a copy."""
         n_rows, n_features = X.shape
         wanted = max(SAMPLE_VALUES * n_rows // max(X.size, 1), FEWEST_ROWS, n_rows // 64)
         wanted = min(wanted, SAMPLE_ROWS)
@@ -65,7 +67,7 @@ class Layout:
 
     @cached_property
     def squared_shift(self) -> float:
-        """‖centre‖²."""
+        """The squared length of the centre."""
         return float(np.einsum("j,j", self.centre, self.centre))
 
     @cached_property
@@ -73,7 +75,7 @@ class Layout:
         return np.flatnonzero(self.centre)
 
     def rows(self, X: Matrix, dtype: DTypeLike) -> Rows:
-        """X − centre in `dtype`. It shares X's memory where nothing has to change."""
+        """Return X − centre in `dtype`. It shares X's memory where nothing has to change."""
         if not isinstance(X, np.ndarray):
             if self.sparse:
                 return self._sparse_from_sparse(X, dtype)
@@ -84,6 +86,18 @@ class Layout:
             return DenseRows(np.subtract(X, self.centre, np.empty(X.shape, dtype)), *X.shape)
         return DenseRows(_plain(X, dtype), *X.shape)
 
+    def exact_rows(self, X: Matrix) -> Rows:
+        """Return X − centre in float64 or, if X is large and no digit is lost, in its float32."""
+        narrow = isinstance(X, np.ndarray) and X.dtype == np.float32 and X.size >= LARGE_VALUES
+        if self.sparse or not narrow:
+            return self.rows(X, np.float64)
+        for piece in _pieces(X) if self.shifted else ():
+            differences = X[piece] - self.centre
+            with np.errstate(over="ignore"):
+                if (differences.astype(np.float32) != differences).any():
+                    return self.rows(X, np.float64)
+        return self.rows(X, np.float32)
+
     def _sparse_from_sparse(self, X: Matrix, dtype: DTypeLike) -> SparseRows:
         if not X.has_canonical_format:
             X = X.copy()
@@ -92,16 +106,15 @@ class Layout:
         if not self.shifted:
             return SparseRows(_plain(X.data, dtype), columns, starts, *X.shape)
         given = SparseRows(_plain(X.data, np.float64), columns, starts, *X.shape)
-        out = sparse_room(X.nnz + X.shape[0] * len(self._shifted_columns), X.shape, dtype)
+        out = sparse_buffer(X.nnz + X.shape[0] * len(self._shifted_columns), X.shape, dtype)
         _append_differences(given, self.centre, self._shifted_columns, out)
         return trimmed(out)
 
     def _sparse_from_dense(self, X: Floats, dtype: DTypeLike) -> SparseRows:
-        out = sparse_room(X.size, X.shape, dtype)
-        step = max(1, 2**18 // X.shape[1])  # rows converted at once: bounds the temporary copy
-        for first in range(0, len(X), step):
-            piece = _plain(X[first : first + step], np.float64)
-            _append_nonzeros(piece, self.centre, out.values, out.columns, out.starts[first:])
+        out = sparse_buffer(X.size, X.shape, dtype)
+        for piece in _pieces(X):
+            values, starts = _plain(X[piece], np.float64), out.starts[piece.start :]
+            _append_nonzeros(values, self.centre, out.values, out.columns, starts)
         return trimmed(out)
 
 
@@ -109,22 +122,27 @@ _UNSHIFTED = Layout(np.zeros(0), sparse=True)
 
 
 def plain_rows(X: Matrix) -> Rows:
-    """X in float64, in the form that it has."""
+    """Return X in float64, dense or sparse as it is."""
     if isinstance(X, np.ndarray):
         return DenseRows(_plain(X, np.float64), *X.shape)
     return _UNSHIFTED.rows(X, np.float64)
 
 
-def sparse_room(size: int, shape: tuple[int, ...], dtype: DTypeLike) -> SparseRows:
-    """Only the pages that are written become real, so room to spare costs nothing."""
+def sparse_buffer(size: int, shape: tuple[int, ...], dtype: DTypeLike) -> SparseRows:
+    """Return empty rows for up to `size` values. Pages that are never written cost nothing."""
     starts = np.zeros(shape[0] + 1, np.intp)
     return SparseRows(np.empty(size + 1, dtype), np.empty(size + 1, np.uint32), starts, *shape)
 
 
 def trimmed(rows: SparseRows) -> SparseRows:
-    """Without the room that was not filled."""
+    """Return the rows of a buffer without the space that was not filled."""
     end = rows.starts[-1]
     return SparseRows(rows.values[:end], rows.columns[:end], *rows[2:])
+
+
+def _pieces(X: Floats) -> list[slice]:
+    step = max(1, PIECE_VALUES // X.shape[1])
+    return [slice(first, first + step) for first in range(0, len(X), step)]
 
 
 def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
@@ -132,7 +150,7 @@ def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
 
 
 def _plain(array: NDArray[np.generic], dtype: DTypeLike) -> Floats:
-    """C-ordered and writeable, copied only if need be: each other form would compile anew."""
+    """Return the array C-ordered and writeable, because each other form would compile anew."""
     ready = type(array) is np.ndarray and array.dtype == dtype and array.flags.carray
     return array if ready else np.array(array, dtype, order="C")
 

@@ -25,7 +25,7 @@ from widemargin.compute.rows import (
     squared_norms,
 )
 from widemargin.compute.threads import STEP_WORK
-from widemargin.compute.working_copy import plain_rows, sparse_room, trimmed
+from widemargin.compute.working_copy import plain_rows, sparse_buffer, trimmed
 from widemargin.solvers.certificate import dual_bound
 from widemargin.solvers.control import Control
 from widemargin.solvers.line_search import clip
@@ -242,7 +242,7 @@ def _weighted_columns(columns: Rows, chosen: Indices, weights: Floats) -> Sparse
     places = np.cumsum(weights != 0) - 1
     count = int(places[-1]) + 1
     size = min(columns.values.size, len(chosen) * count)
-    out = sparse_room(size, (len(chosen), count), np.float64)
+    out = sparse_buffer(size, (len(chosen), count), np.float64)
     _copy_weighted(columns, chosen, weights, places, out)
     return trimmed(out)
 

@@ -40,7 +40,7 @@ class LinearSolver(Solver):
         self._rows, self._centre = layout.rows(X, np.float64), layout.centre
         self._intercept, self._kkt = intercept, kkt
         n = self._rows.n_rows
-        self._squares = column_squares(self._rows, np.arange(n), np.full(n, 1 / n))[:-1]
+        self._squares = column_squares(self._rows, np.arange(n), np.full(n, 1 / n))
         if not self._squares.sum() < 1e150:
             raise ScalingError
 

@@ -133,7 +133,7 @@ class _Run:
         layout, costs = Layout.choose(X, shift=schedule.intercept), lesson.costs[self.ids]
         with np.errstate(over="ignore"):
             rows, self.centre = layout.rows(X, np.float32), layout.centre
-        squares = column_squares(rows, self.ids, costs)[:-1]
+        squares = column_squares(rows, self.ids, costs)
         if not squares.sum() < 1e150:
             raise ScalingError
         self.scales = np.ones(len(squares))
