@@ -118,7 +118,7 @@ def _solve_each(
         ids, beta = whole.ids[some], states.beta[some]
         lower, upper = whole.lower[some], whole.upper[some]
         linear, cost, start = whole.linear[some], whole.cost[some], whole.start[some]
-        problem = DualProblem(ids, linear, lower, upper, cost, start, split, 0.0, True, whole.hard)
+        problem = DualProblem(ids, linear, lower, upper, cost, start, split, *whole[7:])
         marks = states.no_rise[some], states.no_fall[some], states.at_bound[some]
         state = DualState(ids, lower, upper, split, beta, states.gradient[some], *marks)
         _begin(problem, state, source, scratch, block, rounds, room)

@@ -74,8 +74,8 @@ def conclude(
     for i in range(len(scores)):  # a hard tube has the optimum of a soft one whose C is not passed
         lower[i] = problem.lower[i] if problem.lower[i] > -np.inf else -reach
         upper[i] = problem.upper[i] if problem.upper[i] < np.inf else reach
-    ids, linear, _, _, cost, start, split, ridge, free, hard = problem
-    soft = DualProblem(ids, linear, lower, upper, cost, start, split, ridge, free, hard)
+    ids, linear, _, _, cost, start, split, ridge, free, hard, _ = problem
+    soft = DualProblem(ids, linear, lower, upper, cost, start, split, ridge, free, hard, False)
     primal, multiple = primal_bound(soft, targets, scores, squared_norm, held, room[1])
     return squared_norm, primal, dual, multiple
 

@@ -69,7 +69,7 @@ class Evidence:
             unit = np.ldexp(1.0, np.frexp(np.maximum(np.abs(values), least))[1] - _SOUND_BITS)
             return np.round(values / unit) * unit + 0.0  # type: ignore[no-any-return]
 
-        primal, dual, multiple = self.certificate
+        primal, dual, multiple, _ = self.certificate
         model, free = (
             multiple * self.model,
             (problem.lower < self.beta) & (self.beta < problem.upper),
@@ -82,7 +82,7 @@ class Evidence:
         self, problem: DualProblem, unit: float, centre: Floats, converged: bool, iterations: int
     ) -> Solution:
         """The best multiple of the model, for scores in this `unit` and rows not yet centred."""
-        primal, dual, multiple = self.certificate
+        primal, dual, multiple, _ = self.certificate
         model = unit * multiple * self.model
         w, support = model[:-1], np.flatnonzero(self.beta != 0)
         return Solution(
