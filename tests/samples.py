@@ -48,7 +48,7 @@ def sample_for(model, **shape):
 def scores(model, X):
     """Values that are continuous in the model: votes are not."""
     if is_classifier(model):
-        return model._scores(X)
+        return model.problem_scores(X)
     return model.predict(X) if is_regressor(model) else model.decision_function(X)
 
 

@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from widemargin.compute.cluster import cluster as cluster
     from widemargin.estimators.bounds import l1_min_c as l1_min_c
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
-    from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
-    from widemargin.estimators.nu_svc import NuSVC as NuSVC
     from widemargin.estimators.nystroem import NystroemSVC as NystroemSVC
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.sgd import SGDSVC as SGDSVC
     from widemargin.estimators.svc import SVC as SVC
+    from widemargin.estimators.svc import NuSVC as NuSVC
     from widemargin.estimators.svr import SVR as SVR
+    from widemargin.estimators.svr import LinearSVR as LinearSVR
     from widemargin.estimators.svr import NuSVR as NuSVR
     from widemargin.online.classifier import OnlineSVC as OnlineSVC
     from widemargin.selection.evaluation import compare as compare
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
     "LinearSVC": "estimators.linear_svc",
-    "LinearSVR": "estimators.linear_svr",
+    "LinearSVR": "estimators.svr",
     "NystroemSVC": "estimators.nystroem",
-    "NuSVC": "estimators.nu_svc",
+    "NuSVC": "estimators.svc",
     "NuSVR": "estimators.svr",
     "OneClassSVM": "estimators.one_class",
     "OnlineSVC": "online.classifier",

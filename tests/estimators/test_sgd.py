@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from tests.samples import blobs
 from widemargin import SGDSVC, SVC, LinearSVC, load, plots, save
 
-brief = pytest.mark.filterwarnings("ignore:SGDSVC had not settled")
+brief = pytest.mark.filterwarnings("ignore:Solver terminated early")
 
 
 def objective(model, X, y):
@@ -74,7 +74,7 @@ def test_each_stopping_rule():
     assert_array_equal(
         plots.history(model, Figure().subplots()).lines[0].get_ydata(), model.history_["objective"]
     )
-    with pytest.warns(ConvergenceWarning, match="after 2 epochs"):
+    with pytest.warns(ConvergenceWarning, match="max_epochs=2"):
         assert not SGDSVC(max_epochs=2).fit(X, y).converged_
 
 

@@ -1,5 +1,7 @@
 """Each shape that takes a way of its own through the kernel code, against plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,7 +85,7 @@ def test_small_problems_come_out_the_same_in_a_stack_and_alone(model, monkeypatc
         stacked = fitted(model, X, y, weights, tol=1e-6)
     monkeypatch.setattr(KernelSolver, "stacked_work", lambda _, sizes: np.full(len(sizes), np.inf))
     alone = fitted(model, X, y, weights, tol=1e-6)
-    assert_allclose(stacked._scores(X), alone._scores(X), atol=2e-4)
+    assert_allclose(stacked.problem_scores(X), alone.problem_scores(X), atol=2e-4)
     assert stacked.objective_ == pytest.approx(alone.objective_, rel=1e-4)
     assert stacked.dual_gap_ < 1e-4
 
@@ -97,7 +99,7 @@ def test_so_do_easy_problems_of_several_blocks(model, monkeypatch):
         patch.setattr(KernelSolver, "__call__", None)
         stacked = fitted(model, X, y, tol=1e-5, cache_size=1)  # which keeps the blocks small
     monkeypatch.setattr(KernelSolver, "stacked_work", lambda _, sizes: np.full(len(sizes), np.inf))
-    assert_allclose(stacked._scores(X), fitted(model, X, y, tol=1e-5)._scores(X), atol=2e-3)
+    assert_allclose(stacked.problem_scores(X), fitted(model, X, y, tol=1e-5).problem_scores(X), atol=2e-3)
 
 
 def test_empty_columns_get_no_weight():
@@ -142,12 +144,12 @@ def test_empty_sparse_rows_score_the_intercept():
     assert_allclose(model.decision_function(rows), rows @ model.coef_.T + model.intercept_)
 
 
-def test_replaced_coefficients_are_noticed():
+def test_a_replaced_model_is_noticed():
     X, y = blobs(classes=2)
-    model = SVC().fit(X, y)
-    before = model.decision_function(X) - model.intercept_
-    model.dual_coef_ = 2 * model.dual_coef_
-    assert_allclose(model.decision_function(X) - model.intercept_, 2 * before)
+    svm = SVC().fit(X, y)
+    before, support = svm.decision_function(X) - svm.intercept_, svm.model_.support
+    svm.model_ = replace(svm.model_, support=replace(support, coefficients=2 * svm.dual_coef_))
+    assert_allclose(svm.decision_function(X) - svm.intercept_, 2 * before)
 
 
 def test_score_is_the_accuracy():

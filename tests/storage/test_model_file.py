@@ -88,7 +88,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch)
     ("change", "cause"),
     [
         ({"version": 99}, "format version 99.*Upgrade"),
-        ({"model": {"estimator": {"class": "Popen", "parameters": {}, "state": {}}}}, "Popen"),
+        ({"model": {"object": {"class": "Popen"}}}, "Popen"),
         ({"model": 3}, "damaged"),
     ],
 )

@@ -19,8 +19,8 @@ from widemargin.storage import model_file
 RELEASED = Path(__file__).with_name("released")
 
 
-def test_the_present_versions_have_files():
-    assert list(RELEASED.glob(f"{model_file.VERSION}/*.model"))
+def test_the_released_versions_have_files():
+    assert all(list(RELEASED.glob(f"{number}/*.model")) for number in range(1, model_file.VERSION))
     assert list(RELEASED.glob(f"{experiment_log.VERSION}/*.sqlite"))
 
 

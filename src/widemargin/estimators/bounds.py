@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_X_y
 
-from widemargin.estimators.multiclass import encode, sides
+from widemargin.estimators.multiclass import encode
+from widemargin.models.coding import sides
 
 
 def l1_min_c(
@@ -15,7 +16,7 @@ def l1_min_c(
     fit_intercept: bool = True,
     intercept_scaling: float = 1.0,
 ) -> float:
-    """The C above which an L1-penalised one-vs-rest model has a non-zero coefficient.
+    """Return the C above which an L1-penalised one-vs-rest model has a non-zero coefficient.
 
     Parameters
     ----------

@@ -25,10 +25,17 @@ LARGE_SHARE = 0.2  # of the memory: a smaller array is simply read
 MOST_CLASSES = 10_000
 
 
+class ChunkedRows(NamedTuple):
+    """Training rows that are read in passes, and what a first pass has counted."""
+
+    chunks: Chunks
+    census: Census
+
+
 def as_chunks(X: Any, y: Any, weights: Any) -> Chunks | None:
-    """Checked float64 chunks; None for input that is better fitted in memory."""
+    """Return checked chunks, or None for input that is better fitted in memory."""
     if isinstance(X, Chunks):
-        return X.then(_checked)
+        return X.then(checked)
     if y is None:
         return None
     if is_dask(X):
@@ -40,22 +47,22 @@ def as_chunks(X: Any, y: Any, weights: Any) -> Chunks | None:
         )
         if not len(blocks) == len(labels) == len(weights):
             raise ValueError("X, y and sample_weight must be cut into chunks of the same rows.")
-        return Chunks(list(map(delayed(holding), blocks, labels, weights)), True).then(_checked)
+        return Chunks(list(map(delayed(holding), blocks, labels, weights)), True).then(checked)
     if isinstance(X, np.memmap) and X.ndim == 2 and is_large(X.size):
         check_consistent_length(X, y, weights)
         return Chunks.of_arrays(
             X, np.asarray(y), None if weights is None else np.asarray(weights)
-        ).then(_checked)
+        ).then(checked)
     return None
 
 
 def is_large(values: float) -> bool:
-    """Whether this many should not be held at once."""
+    """Say whether this many values are too many to hold at once."""
     return 8 * values > LARGE_SHARE * memory_limit()
 
 
 def take_census(chunks: Chunks, team: Team) -> tuple[Any, Floats, Census]:
-    """The sorted classes, each one's total weight, and the rest that a solver needs."""
+    """Return the sorted classes, each one's total weight, and the sizes that a solver needs."""
     count = chunks.reduce(_count, _Count.merged, team)
     if count is None:
         raise ValueError("X has no rows.")
@@ -71,14 +78,14 @@ def take_census(chunks: Chunks, team: Team) -> tuple[Any, Floats, Census]:
     return classes, totals, Census(sizes, min(count.widths), max(count.values / count.rows, 1.0))
 
 
-def costed(classes: Any, prices: Floats, chunk: Chunk) -> Chunk:
-    """With places for labels, and for weights the costs at each class's price."""
+def costed(classes: Any, costs: Floats, chunk: Chunk) -> Chunk:
+    """Replace a chunk's labels by their places, and scale its weights by each class's cost."""
     codes = classes.searchsorted(chunk.y)
-    return chunk._replace(y=codes, weights=chunk.weights * prices[codes])
+    return chunk._replace(y=codes, weights=chunk.weights * costs[codes])
 
 
 def sample_rows(chunks: Chunks, count: int, seed: int, team: Team) -> Matrix:
-    """Of those that have weight, at random."""
+    """Draw rows at random from those that have weight."""
     found = chunks.reduce(
         functools.partial(_keyed, count, seed), functools.partial(_lowest, count), team
     )
@@ -88,7 +95,7 @@ def sample_rows(chunks: Chunks, count: int, seed: int, team: Team) -> Matrix:
 
 
 def lazy(method: Method) -> Method:
-    """On a Dask collection, this method of rows gives a Dask array that is not yet computed."""
+    """Make a method of rows, on a Dask collection, give a Dask array that is not yet computed."""
 
     @functools.wraps(method)
     def each_chunk(self: Any, X: Any) -> Any:
@@ -117,7 +124,7 @@ def _apply(model: Any, name: str, X: Any, nothing: Any) -> Any:
 
 
 def _blocks(values: Any, X: Any) -> list[Any]:
-    """Delayed, and cut into the same rows as X where that can be arranged."""
+    """Return delayed blocks, cut into the same rows as X where that can be arranged."""
     sizes = getattr(X, "chunks", [[np.nan]])[0]
     if not is_dask(values):
         if not hasattr(X, "chunks"):
@@ -137,7 +144,8 @@ def _blocks(values: Any, X: Any) -> list[Any]:
     return list(values.to_delayed(optimize_graph=False))
 
 
-def _checked(chunk: Chunk) -> Chunk:
+def checked(chunk: Chunk) -> Chunk:
+    """Return a chunk with finite float64 rows, and a label and a weight for each."""
     X = check_array(chunk.X, accept_sparse="csr", dtype=np.float64, order="C", input_name="X")
     given = chunk.weights
     weights = (

@@ -1,35 +1,45 @@
-"""What the classifiers share: labels, class weights, and scores into classes."""
+"""What the classifiers share: labels in, binary problems to solve, and scores back as classes."""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.estimators.base import SupportVectorMachine
-from widemargin.estimators.calibration import Calibration
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.estimators.base import (
+    Fit,
+    SupportVectorMachine,
+    TrainingSet,
+    fitted,
+    warn,
+    with_parameters,
+)
+from widemargin.estimators.calibration import calibrated
 from widemargin.estimators.chunked import lazy
 from widemargin.estimators.folds import out_of_fold
-from widemargin.estimators.multiclass import Contests, check_labels, encode, places_of, sides, tally
+from widemargin.estimators.multiclass import BinaryProblems, check_labels, encode, places_of
 from widemargin.estimators.weights import class_weights
+from widemargin.models.base import Model
+from widemargin.models.calibrator import Calibrator, log_probabilities
+from widemargin.models.coding import ClassCoding, Scheme
+from widemargin.models.kernel import KernelModel
 from widemargin.solvers.batch import Settings
-from widemargin.solvers.problem import Solution
-from widemargin.solvers.reuse import Refits
+from widemargin.solvers.reuse import Refits, WarmStart
 
 ENOUGH_MISTAKES = 50  # out of fold, they fix a sigmoid to well within 1% of its log loss
 
 
 def is_on(probability: bool | str) -> bool:
-    """Whether that parameter asks for probabilities."""
+    """Say whether that parameter asks for probabilities."""
     return probability != "deprecated" and bool(probability)  # scikit-learn's default is that word
 
 
@@ -39,68 +49,109 @@ def _asked_for_probabilities(estimator: "Classifier") -> bool:
     return True
 
 
+@with_parameters
 class Classifier(ClassifierMixin, SupportVectorMachine):
-    """Two classes, one-vs-one or one-vs-rest."""
+    """A subclass solves the binary problems in `_solve_problems`; `coding_` reads their scores."""
 
-    class_weight: Mapping[Any, float] | str | None
-    multi_class: str
-    probability: bool
-    calibration_: Calibration
-    class_totals_: Floats
+    multi_class: Scheme = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    probability: bool = False
+    calibration: str = "sigmoid"
+    random_state: int | np.random.RandomState | None = None
+
+    coding_: ClassCoding = fitted()
+    class_weight_: Floats = fitted()
+    class_totals_: Floats = fitted()  # each class's weight in training
+    margin_: Floats = fitted()
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, sorted."""
+        return self.coding_.classes
+
+    @property
+    def calibration_(self) -> Calibrator:
+        """The map from scores to probabilities, if the model has one."""
+        if self.coding_.calibrator is None:
+            raise AttributeError("calibration_ is only available when fitted with probability=True")
+        return self.coding_.calibrator
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        folds: Sequence[tuple[Indices, Indices]] | None = None,
+    ) -> Self:
+        """Find the optimum, and prove it.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Or (n_samples, n_samples) for a precomputed kernel. It is never changed.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            A weight of k acts as k copies of the row.
+        folds : list of (training rows, test rows), optional
+            With `probability`, the folds to calibrate on, for rows that come in groups or in
+            time order. By default they are stratified and random.
+        """
+        warn(self.fit_from(WarmStart(), X, y, sample_weight, folds))
+        return self
 
     @lazy
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Scores of shape (n_samples,) for two classes, else (n_samples, n_classes).
+        """Return scores of shape (n_samples,) for two classes, else (n_samples, n_classes).
 
         With two classes, a positive score means `classes_[1]`. With `probability`, the scores
         are the log odds of that class, or each class's log probability. Without it they are
         those of `raw_decision_function`.
         """
-        return self._scores(X, lambda scores: self._shaped(scores, self._calibrated))
+        coding = self._coding()
+        if not self._by_pair():
+            return self.problem_scores(X, coding.decisions)
+        if coding.calibrator is None:
+            return self.problem_scores(X)
+        logs, (first, second) = self.problem_scores(X, coding.decisions), coding.sides.T
+        return np.asarray(logs[:, first] - logs[:, second])
 
     @lazy
     def raw_decision_function(self, X: ArrayLike) -> Floats:
-        """The margins f(x), whether or not the model is calibrated.
+        """Return the margins f(x), whether or not the model is calibrated.
 
         One-vs-one, a class's score is its number of votes, plus a fraction from its pairs'
         scores that breaks ties; `decision_function_shape="ovo"` gives the pairs' own scores.
         """
-        return self._scores(X, lambda scores: self._shaped(scores, False))
+        coding = self._coding()
+        return self.problem_scores(X, None if self._by_pair() else coding.raw_decisions)
 
     @available_if(_asked_for_probabilities)
     @lazy
     def predict_log_proba(self, X: ArrayLike) -> Floats:
-        """The logarithm of `predict_proba`."""
-        check_is_fitted(self, "intercept_")
-        if not self._calibrated:
+        """Return the logarithm of `predict_proba`."""
+        if (coding := self._coding()).calibrator is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self._scores(X, lambda scores: self.log_probabilities(self._per_class(scores, True)))
+        return log_probabilities(self.problem_scores(X, coding.decisions))
 
     @available_if(_asked_for_probabilities)
     @lazy
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Each class's probability, in the order of `classes_`. It needs `probability=True`."""
-        probabilities: Floats = np.exp(self.predict_log_proba(X))
-        return probabilities
+        """Return each class's probability, in the order of `classes_`."""
+        return np.asarray(np.exp(self.predict_log_proba(X)))
 
-    @staticmethod
-    def log_probabilities(decisions: Floats) -> Floats:
-        """`predict_log_proba`, from the scores by class that a calibrated model has given."""
-        if decisions.ndim > 1:
-            return decisions
-        logs: Floats = -np.logaddexp(0, np.column_stack([decisions, -decisions]))
-        return logs
+    log_probabilities = staticmethod(log_probabilities)
 
     @lazy
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The class with the highest score for each row."""
-        winners = self._scores(X, self._winners)
-        return self.classes_[winners]  # type: ignore[no-any-return]
+        """Return the class with the highest score for each row."""
+        coding = self._coding()
+        return coding.classes.take(self.problem_scores(X, coding.winners))
 
     def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The share of rows that `predict` gets right."""
+        """Return the share of rows that `predict` gets right."""
         found = self.predict(X)
         alike = type(y) is type(found) is np.ndarray and y.shape == found.shape
         if alike and sample_weight is None and y.dtype.kind == found.dtype.kind in "iubU":
@@ -108,117 +159,96 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         return float(accuracy_score(y, found, sample_weight=sample_weight))
 
     def classify(self, X: ArrayLike) -> tuple[Indices, Floats]:
-        """Each row's place in `classes_` and its scores by class, from one pass over X."""
+        """Return each row's place in `classes_` and its scores by class, from one pass over X."""
+        coding = self._coding()
 
         def both(scores: Floats) -> Floats:
-            return np.column_stack(
-                [self._winners(scores), self._per_class(scores, self._calibrated)]
-            )
+            decisions = coding.decisions(scores)
+            return np.column_stack([coding.winners(scores, decisions), decisions])
 
-        table = self._scores(X, both)
+        table = self.problem_scores(X, both)
         return table[:, 0].astype(np.intp), table[:, 1:] if table.shape[1] > 2 else table[:, 1]
 
     def margin_violations(self, X: ArrayLike, y: ArrayLike) -> Indices:
-        """The positions of the rows with y·f(x) < 1 − tol in any binary problem of theirs.
+        """Return the positions of the rows with y·f(x) < 1 − tol in any binary problem of theirs.
 
         These lie inside the margin or on the wrong side of it.
         """
-        scores = self._scores(X)
-        margins = self._margins(scores, self._codes_of(y, len(scores)))
+        scores = self.problem_scores(X)
+        margins = self.coding_.margins(scores, known_codes(y, len(scores), self.classes_))
         return np.flatnonzero(margins < 1 - self.tol)
 
-    def _codes_of(self, y: Any, n_rows: int) -> Indices:
-        """Each label's place in `classes_`."""
-        labels, classes = check_labels(y, n_rows), self.classes_
-        if (codes := places_of(labels, classes)) is not None:
-            return codes
-        stray = next(label for label in labels.tolist() if label not in classes.tolist())
-        raise ValueError(f"y has the label {stray!r}, which is not among the classes {classes}.")
+    def _coding(self) -> ClassCoding:
+        """Return `coding_`. As in scikit-learn, `break_ties` may be set after the fit."""
+        if "model_" not in vars(self):
+            check_is_fitted(self)
+        coding = self.coding_
+        wanted = bool(getattr(self, "break_ties", coding.break_ties))
+        return coding if wanted == coding.break_ties else replace(coding, break_ties=wanted)
 
-    @property
-    def _paired(self) -> bool:
-        return self.multi_class == "ovo" and len(self.classes_) > 2
+    def _by_pair(self) -> bool:
+        return self.coding_.paired and getattr(self, "decision_function_shape", "ovr") == "ovo"
 
-    def _margins(self, scores: Floats, codes: Indices) -> Floats:
-        """Each row's smallest y·f(x)."""
-        positive, negative = sides(len(self.classes_), self._paired).T
-        own = codes[:, None]
-        against = np.where((own == negative) | (negative < 0), -scores, np.inf)
-        margins: Floats = np.where(own == positive, scores, against).min(axis=1)
-        return margins
+    def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
+        classes, codes = encode(data.y)
+        coding = ClassCoding(classes, self.multi_class, bool(getattr(self, "break_ties", True)))
+        self.class_weight_ = class_weights(self.class_weight, classes, codes, data.weights)
+        problems = BinaryProblems(coding, codes, data.weights, self.class_weight_)
+        if is_on(self.probability):
+            settings = replace(settings, warm_start=replace(settings.warm_start, memory=Refits()))
+        fit = self._solve_problems(data, problems, settings)
+        if is_on(self.probability):
+            coding = self._calibrate(data, problems, replace(settings, report=None))
+        assert fit.margins is not None
+        self.coding_, self.class_totals_, self.margin_ = coding, problems.totals, fit.margins
+        return fit
 
-    @property
-    def _calibrated(self) -> bool:
-        return "calibration_" in vars(self)
-
-    def _shaped(self, scores: Floats, calibrated: bool) -> Floats:
-        return self._per_class(scores, calibrated)
-
-    def _per_class(self, scores: Floats, calibrated: bool) -> Floats:
-        if calibrated:
-            return self.calibration_.decisions(scores)
-        if len(self.classes_) == 2:
-            return scores[:, 0]
-        return tally(scores, len(self.classes_)) if self._paired else scores
-
-    def _winners(self, scores: Floats) -> Indices:
-        scores = self._per_class(scores, self._calibrated)
-        winners: Indices = (
-            scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)
-        )
-        return winners
-
-    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
-        if not is_on(self.probability):
-            return self._fit_margins(X, y, weights, settings)
-        settings = replace(settings, inherited=replace(settings.inherited, memory=Refits()))
-        solutions = self._fit_margins(X, y, weights, settings)
-        codes, refit = self.classes_.searchsorted(y), copy.copy(self)
-        if hasattr(self, "gamma_"):
-            refit.gamma = self.gamma_
-        refit.class_weight, taught = None, weights * self.class_weight_[codes]
-
-        def score(kept: Floats, rows: Indices) -> Floats:
-            refit._fit_margins(
-                X, y, refit._balanced_as(kept, taught, codes), replace(settings, report=None)
-            )
-            scores = refit._scores_within(settings.inherited.workspace, rows, settings.threads)
-            return refit._scores_of_rows(X, rows) if scores is None else scores
-
-        contests, isotonic = sides(len(self.classes_), self._paired), self.calibration == "isotonic"
-        wanted = math.inf if isotonic else ENOUGH_MISTAKES
-        rows, scores = out_of_fold(codes, taught, score, refit._winners, wanted, settings.seed)
-        totals = np.bincount(codes, taught, len(self.classes_))
-        self.calibration_ = Calibration.fit(
-            scores, codes[rows], taught[rows], contests, totals, isotonic
-        )
-        return solutions
-
-    def _fit_margins(
-        self, X: Matrix, y: Any, weights: Floats, settings: Settings
-    ) -> list[Solution]:
+    def _solve_problems(
+        self, data: TrainingSet, problems: BinaryProblems, settings: Settings
+    ) -> Fit:
         raise NotImplementedError
 
-    def _balanced_as(self, kept: Floats, weights: Floats, codes: Indices) -> Floats:
-        """The weights for a fit on the `kept` part of `weights`."""
-        return kept
+    def _calibrate(
+        self, data: TrainingSet, problems: BinaryProblems, settings: Settings
+    ) -> ClassCoding:
+        """Return the coding with a calibrator that is fitted to out-of-fold scores."""
+        coding, codes, n_classes = problems.coding, problems.codes, problems.n_classes
 
-    def _scores_of_rows(self, X: Matrix, rows: Indices) -> Floats:
-        """For some of the checked training rows."""
-        if callable(getattr(self, "kernel", None)):  # its input may not be one that can be sliced
-            return self._checked_scores(X)[rows]
-        return self._checked_scores(X[rows])
+        def score(kept: Floats, rows: Indices) -> Floats:
+            factors = np.ones(n_classes)
+            if hasattr(self, "nu"):  # each class keeps its total, so that ν stays feasible
+                totals = np.bincount(codes, kept, n_classes)
+                np.divide(problems.totals, totals, out=factors, where=totals > 0)
+            fit = self._solve_problems(data, BinaryProblems(coding, codes, kept, factors), settings)
+            return _training_scores(fit.model, data.X, rows, settings)
 
-    def _contests(self, y: NDArray[Any], weights: Floats) -> Contests:
-        self.classes_, codes = encode(y)
-        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weights)
-        if self.class_weight is not None:
-            weights = weights * self.class_weight_[codes]
-        self.class_totals_ = np.bincount(codes, weights, len(self.classes_))
-        return Contests(codes, weights, len(self.classes_), self._paired)
+        weights = problems.weights
+        if data.folds is None:
+            wanted = math.inf if self.calibration == "isotonic" else ENOUGH_MISTAKES
+            rows, scores = out_of_fold(codes, weights, score, coding.winners, wanted, settings.seed)
+        else:
+            parts = [
+                (test, score(weights * np.bincount(train, minlength=len(codes)), test))
+                for train, test in data.folds
+            ]
+            rows, scores = (np.concatenate(each) for each in zip(*parts, strict=True))
+            rows, scores = rows[weights[rows] > 0], scores[weights[rows] > 0]
+        totals = problems.totals
+        return calibrated(coding, scores, codes[rows], weights[rows], totals, self.calibration)
 
-    def _keep_boundaries(self, contests: Contests, solutions: Sequence[Solution]) -> None:
-        self.intercept_ = contests.spread_intercepts(np.array([s.intercepts[0] for s in solutions]))
-        with np.errstate(divide="ignore"):
-            widths = 2 / np.sqrt([solution.squared_norm for solution in solutions])
-        self.margin_ = contests.spread(widths, np.inf)
+
+def _training_scores(model: Model, X: Any, rows: Indices, settings: Settings) -> Floats:
+    """Score some of the rows X that a model was just fitted on, reusing that fit's kernel."""
+    matrix, scores = settings.warm_start.shared.matrix, None
+    if matrix is not None and isinstance(model, KernelModel):
+        scores = model.training_scores(matrix, rows, settings.tol, settings.threads)
+    return model.scores(_safe_indexing(X, rows), settings.threads) if scores is None else scores
+
+
+def known_codes(y: Any, n_rows: int, classes: NDArray[Any]) -> Indices:
+    """Return each label's place among a fitted model's classes, or name one that is not there."""
+    labels = check_labels(y, n_rows)
+    if (codes := places_of(labels, classes)) is not None:
+        return codes
+    stray = next(label for label in labels.tolist() if label not in classes.tolist())
+    raise ValueError(f"y has the label {stray!r}, which is not among the classes {classes}.")

@@ -1,6 +1,6 @@
-"""Many classes as binary problems, and their scores back as classes."""
+"""Code labels as classes, and classes as binary problems."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,17 +9,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled
+from widemargin.models.coding import REST, ClassCoding
+from widemargin.solvers.problem import DualProblem, Solution
 from widemargin.solvers.tasks import Stack, Tasks
 
-# Rows, their signs and their weights in; a problem out.
-Formulation: TypeAlias = Callable[[Indices, Floats, Floats], Any]
+# Rows, their signs or targets, and their weights go in; a problem comes out.
+Formulation: TypeAlias = Callable[[Indices, Floats, Floats], DualProblem]
 
 MOST_PAIRED_CLASSES = 2000  # two million problems
 
 
 def check_labels(y: Any, n_rows: int) -> NDArray[Any]:
-    """One for each row."""
+    """Return y as an array with one label for each row."""
     labels = np.asarray(y)
     if labels.shape != (n_rows,):
         labels = column_or_1d(y, warn=True)
@@ -29,7 +30,7 @@ def check_labels(y: Any, n_rows: int) -> NDArray[Any]:
 
 
 def places_of(labels: NDArray[Any], classes: NDArray[Any]) -> Indices | None:
-    """Among the sorted classes; None if some label is not one of them."""
+    """Return each label's place among the sorted classes; None if some label is not there."""
     try:
         codes: Indices = classes.searchsorted(labels)
         return None if np.count_nonzero(classes.take(codes, mode="clip") != labels) else codes
@@ -38,7 +39,7 @@ def places_of(labels: NDArray[Any], classes: NDArray[Any]) -> Indices | None:
 
 
 def encode(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
-    """The sorted classes, and each row's place among them."""
+    """Return the sorted classes, and each row's place among them."""
     if y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < len(y):  # counting beats sorting
         codes = y.astype(np.intp, copy=False)
         present = np.bincount(codes) > 0
@@ -49,34 +50,52 @@ def encode(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     return classes, classes.searchsorted(y)
 
 
-class Contests:
+class BinaryProblems:
     """The binary problems of a fit, in the order of the rows of `coef_` and `intercept_`.
 
     A class without weight takes part in none, but it keeps its places in that order.
     """
 
-    def __init__(self, codes: Indices, weights: Floats, n_classes: int, paired: bool) -> None:
-        self.codes, self.weights, self.n_classes = codes, weights, n_classes
-        self.weighted = np.bincount(codes, weights, n_classes) > 0
+    def __init__(
+        self, coding: ClassCoding, codes: Indices, sample_weights: Floats, class_weights: Floats
+    ) -> None:
+        self.coding, self.codes, self.n_classes = coding, codes, len(coding.classes)
+        self.sample_weights, self.class_weights = sample_weights, class_weights
+        self.weights = sample_weights
+        if (class_weights != 1).any():
+            self.weights = sample_weights * class_weights[codes]
+        self.totals = np.bincount(codes, self.weights, self.n_classes)
+        self.weighted = self.totals > 0
         if (count := np.count_nonzero(self.weighted)) < 2:
+            weightless = " with a positive sample_weight and class_weight"
             raise ValueError(
                 f"The number of classes has to be greater than one; got {count} class"
-                + (" with a positive sample_weight and class_weight." if n_classes > 1 else ".")
+                f"{weightless if self.n_classes > 1 else ''}."
             )
-        if paired and n_classes > MOST_PAIRED_CLASSES:
+        if coding.paired and self.n_classes > MOST_PAIRED_CLASSES:
             raise ValueError(
-                f"y has {n_classes:,} classes; one-vs-one takes at most {MOST_PAIRED_CLASSES:,}. "
-                "If y is a quantity, use a regressor; otherwise use multi_class='ovr'."
+                f"y has {self.n_classes:,} classes; one-vs-one takes at most "
+                f"{MOST_PAIRED_CLASSES:,}. If y is a quantity, use a regressor; otherwise use "
+                "multi_class='ovr'."
             )
-        self.sides = sides(n_classes, paired)
+        self.sides = coding.sides
         positive, negative = self.sides.T
         self.solved = np.flatnonzero(
-            self.weighted[positive] & (self.weighted[negative] | (negative < 0))
+            self.weighted[positive] & (self.weighted[negative] | (negative == REST))
         )
 
+    def least_balanced(self) -> int:
+        """Return the problem in which one side has the smallest share of the weight."""
+        positive, negative = self.sides[self.solved].T
+        own = self.totals[positive]
+        other = np.where(negative == REST, self.totals.sum() - own, self.totals[negative])
+        return int(self.solved[(np.minimum(own, other) / (own + other)).argmin()])
+
     def tasks(self, formulate: Formulation, *, by_sign: bool = False) -> Tasks:
-        """One for each of the `solved` problems. A pair has its positive rows first, as do all
-        problems `by_sign`. `formulate` also gets the rows of many pairs at once.
+        """Return a task for each of the `solved` problems.
+
+        A pair has its positive rows first, as do all problems `by_sign`. `formulate` may get the
+        rows of many pairs at once.
         """
         codes, weights, keys = self.codes, self.weights, self.solved
         used = np.flatnonzero(weights > 0)
@@ -89,7 +108,7 @@ class Contests:
             order = np.argsort(signs < 0, kind="stable") if by_sign else slice(None)
             return formulate(used[order], signs[order], used_weights[order])
 
-        if self.n_classes == 2 or self.sides[0, 1] < 0:
+        if not self.coding.paired:
             return Tasks(np.full(len(keys), len(used)), keys, build)
         by_class = used[used_codes.astype(np.int16).argsort(kind="stable")]
         counts = np.bincount(used_codes, minlength=self.n_classes)
@@ -109,7 +128,7 @@ class Contests:
         return Tasks(sizes, keys, lambda key: build_stack(np.array([key])).whole, build_stack)
 
     def spread(self, values: Any, blank: float = 0) -> NDArray[Any]:
-        """Values for the solved problems in their places among all, with `blank` in the others."""
+        """Put the solved problems' values in their places among all, and `blank` in the others."""
         given = np.asarray(values)
         if len(self.solved) == len(self.sides):
             return given
@@ -117,66 +136,28 @@ class Contests:
         result[self.solved] = given
         return result
 
-    def spread_coefficients(self, rows: Floats) -> Floats:
-        """As `spread`; one-vs-rest, a weightless class shadows the first class with weight."""
+    def spread_coefficients(self, rows: Any) -> Floats:
+        """Spread them so that, against the rest, a weightless class copies the first other."""
         result = self.spread(rows)
-        if self.sides[0, 1] < 0:
+        if self.sides[0, 1] == REST:
             result[~self.weighted] = rows[0]
         return result
 
-    def spread_intercepts(self, intercepts: Floats) -> Floats:
-        """A weightless class loses each of its pairs, or trails the class that it shadows."""
+    def spread_intercepts(self, intercepts: Any) -> Floats:
+        """Spread them so that a weightless class loses its pairs, or trails the one it copies."""
         positive, negative = self.sides.T
-        if negative[0] < 0:
+        if negative[0] == REST:
             result = np.full(self.n_classes, intercepts[0] - 1 - 1e-9 * abs(intercepts[0]))
         else:
             result = self.weighted[positive] * 1.0 - self.weighted[negative]
         result[self.solved] = intercepts
         return result
 
+    def intercepts(self, solutions: Sequence[Solution]) -> Floats:
+        """Return the b of every problem, given the solutions of the solved ones."""
+        return self.spread_intercepts([each.intercepts[0] for each in solutions])
 
-def sides(n_classes: int, paired: bool) -> Indices:
-    """Each problem's positive class and negative class, where -1 is all the rest.
-
-    The signs are scikit-learn's: with two classes the second is positive, in a pair the first.
-    """
-    if n_classes == 2:
-        return np.array([[1, 0]])
-    if paired:
-        return np.argwhere(np.arange(n_classes)[:, None] < np.arange(n_classes))
-    return np.array([[positive, -1] for positive in range(n_classes)])
-
-
-def problems_of(sides: Indices, n_classes: int) -> tuple[Indices, Floats]:
-    """For each class, the problems that it is part of and its signs in them."""
-    if sides[0, 1] < 0:
-        return np.tile(np.arange(n_classes), (n_classes, 1)), 2 * np.eye(n_classes) - 1
-    places = sides.ravel().argsort(kind="stable").reshape(n_classes, -1)
-    return places // 2, 1.0 - 2 * (places % 2)
-
-
-def tally(scores: Floats, n_classes: int, *, break_ties: bool = True) -> Floats:
-    """Each class's votes from its pairs, plus under ⅓ of a vote that grows with their scores."""
-    if scores.shape[1] != n_classes * (n_classes - 1) // 2:  # the compiled loop checks no bounds
-        raise ValueError("The model's classes do not match its coefficients.")
-    votes, sums = np.zeros((2, n_classes, len(scores)))
-    _count_votes(np.ascontiguousarray(scores.T), break_ties, votes, sums)
-    return votes.T
-
-
-@compiled
-def _count_votes(scores: Floats, break_ties: bool, votes: Floats, sums: Floats) -> None:
-    """Each array has a column for each row of data."""
-    # As in LIBSVM, a bare vote on a score of exactly 0 goes to the pair's second class.
-    pair, least = 0, 0.0 if break_ties else 1e-300
-    for first in range(len(votes)):
-        for second in range(first + 1, len(votes)):
-            for row in range(scores.shape[1]):
-                score = scores[pair, row]
-                votes[first, row] += score >= least
-                votes[second, row] += score < least
-                sums[first, row] += score
-                sums[second, row] -= score
-            pair += 1
-        for row in range(scores.shape[1] * break_ties):
-            votes[first, row] += sums[first, row] / (3 * (abs(sums[first, row]) + 1))
+    def margins(self, solutions: Sequence[Solution]) -> Floats:
+        """Return the width 2/‖w‖ of every problem's margin."""
+        with np.errstate(divide="ignore"):
+            return self.spread(2 / np.sqrt([each.squared_norm for each in solutions]), np.inf)

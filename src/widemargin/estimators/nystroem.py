@@ -10,20 +10,27 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from widemargin.compute.arrays import Floats, Matrix
 from widemargin.compute.chunks import Chunk, Chunks
-from widemargin.compute.threads import Team
-from widemargin.estimators.chunked import as_chunks, is_large, sample_rows
-from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.estimators.linear_classifier import LinearClassifier
+from widemargin.estimators.attributes import SupportAttributes
+from widemargin.estimators.base import Fit, TrainingSet, with_parameters
+from widemargin.estimators.chunked import ChunkedRows, checked, is_large, sample_rows, take_census
+from widemargin.estimators.kernel_fit import as_vectors, resolve_kernel
+from widemargin.estimators.linear_fit import LinearClassifier, fit_linear
+from widemargin.estimators.multiclass import BinaryProblems
 from widemargin.estimators.parameters import RULES, SIZE, Rule, one_of
 from widemargin.kernels.functions import Kernel
+from widemargin.models.kernel import KernelModel
+from widemargin.models.linear import LinearModel
+from widemargin.models.support import Support
 from widemargin.solvers.batch import Settings
-from widemargin.solvers.problem import ScalingError, Solution
-from widemargin.solvers.reuse import Memory, Workspace
+from widemargin.solvers.problem import ScalingError
+from widemargin.solvers.reuse import WarmStart
 
 WEAKEST = 1e-10  # of the largest eigenvalue: weaker directions are rounding
+PIECE_VALUES = 2**21  # kernel values that are held at once beside the features
 
 
-class NystroemSVC(LinearClassifier, KernelMachine):
+@with_parameters
+class NystroemSVC(LinearClassifier, SupportAttributes):
     """An approximate kernel SVM, whose function is built on a fixed number of random rows.
 
     Its time grows in step with the rows, and it takes Dask collections and memory-mapped arrays
@@ -65,63 +72,59 @@ class NystroemSVC(LinearClassifier, KernelMachine):
         "loss": one_of("hinge", "squared_hinge"),
     }
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 1000,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        loss: str = "hinge",
-        tol: float = 1e-4,
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        probability: bool = False,
-        calibration: str = "sigmoid",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self._store(locals())
+    n_components: int = 1000
+    kernel: str = "rbf"
+    degree: int = 3
+    gamma: str | float = "scale"
+    coef0: float = 0.0
+    loss: str = "hinge"
 
-    def _fit_margins(
-        self, X: Matrix, y: Any, weights: Floats, settings: Settings
-    ) -> list[Solution]:
-        chunks = (
-            X if isinstance(X, Chunks) else as_chunks(Chunks.of_arrays(X, y, weights), y, weights)
-        )
-        assert chunks is not None
-        with Team(settings.threads) as team:
-            vectors = sample_rows(chunks, self.n_components, settings.seed, team)
-        count, self.n_features_in_ = vectors.shape
-        self.gamma_ = self._resolve_gamma(
-            *((vectors, np.ones(count)) if X is chunks else (X, weights))
-        )
-        values, directions = np.linalg.eigh(_kernel_values(self._kernel(), vectors, vectors))
-        strong = values > WEAKEST * max(values.max(), 1e-290)
-        whitening = (
-            directions[:, strong] / np.sqrt(values[strong])
-            if strong.any()
-            else np.zeros((count, 1))
-        )
-        features = partial(_features, self._kernel(), vectors, whitening)
-        if X is chunks or is_large(X.shape[0] * count):
-            X = chunks.then(features, count * count / max(vectors.size, 1))
+    def _solve_problems(
+        self, data: TrainingSet, problems: BinaryProblems, settings: Settings
+    ) -> Fit:
+        X, in_memory = data.X, not isinstance(data.X, ChunkedRows)
+        if in_memory:
+            chunks = Chunks.of_arrays(X, data.y, problems.sample_weights).then(checked)
         else:
-            step = 1 + 2**21 // count
-            pieces = (
-                Chunk(X[first : first + step], None, None) for first in range(0, len(y), step)
-            )
-            X = np.concatenate([features(piece).X for piece in pieces])
-        fresh = replace(settings.inherited, workspace=Workspace(), memory=Memory())  # new features
-        coef, solutions = self._fit_linear(X, y, weights, replace(settings, inherited=fresh))
-        self._keep_support(vectors, np.arange(count), coef @ whitening.T)
-        self.n_support_ = np.array([count], np.int32)
-        return solutions
+            chunks = X.chunks
+        with settings.team() as team:
+            landmarks = sample_rows(chunks, self.n_components, settings.seed, team)
+            count = landmarks.shape[0]
+            sample = (X, data.weights) if in_memory else (landmarks, np.ones(count))
+            kernel = resolve_kernel(self, *sample)
+            whitening = _whitening(_kernel_values(kernel, landmarks, landmarks))
+            mapped = partial(_features, kernel, landmarks, whitening)
+            features: Any
+            if in_memory and not is_large(X.shape[0] * count):
+                step = 1 + PIECE_VALUES // count
+                pieces = (Chunk(X[at : at + step], None, None) for at in range(0, X.shape[0], step))
+                features = np.concatenate([mapped(piece).X for piece in pieces])
+            else:
+                census = take_census(chunks, team)[2] if in_memory else X.census
+                width, growth = whitening.shape[1], count * count / max(landmarks.size, 1)
+                census = replace(census, n_features=width, row_length=float(width))
+                features = ChunkedRows(chunks.then(mapped, growth), census)
+        fresh = replace(settings, warm_start=WarmStart(team=settings.warm_start.team))
+        fit = fit_linear(self, features, problems, fresh)
+        assert isinstance(fit.model, LinearModel)
+        support = Support(
+            indices=np.arange(count, dtype=np.int32),
+            vectors=as_vectors(landmarks),
+            coefficients=fit.model.weights @ whitening.T,
+            counts=np.array([count], np.int32),
+            training_shape=landmarks.shape,
+        )
+        model = KernelModel(kernel=kernel, support=support, intercepts=fit.model.intercepts)
+        return fit._replace(model=model)
+
+
+def _whitening(K: Floats) -> Floats:
+    """Return the inverse square root of the landmarks' kernel matrix, less its null space."""
+    values, directions = np.linalg.eigh(K)
+    strong = values > WEAKEST * max(values.max(), 1e-290)
+    if not strong.any():
+        return np.zeros((len(K), 1))
+    return np.asarray(directions[:, strong] / np.sqrt(values[strong]))
 
 
 def _kernel_values(kernel: Kernel, X: Matrix, vectors: Matrix) -> Floats:

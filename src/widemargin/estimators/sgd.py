@@ -1,8 +1,9 @@
 """The linear classifier that is trained by stochastic gradient descent."""
 
-import copy
 import math
+import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -11,14 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.compute.threads import Team
+from widemargin.compute.matrices import count_rows, dense
 from widemargin.compute.working_copy import plain_rows
-from widemargin.estimators.base import count_rows, dense
-from widemargin.estimators.calibration import Calibration
-from widemargin.estimators.classifier import Classifier, is_on
+from widemargin.estimators.attributes import LinearAttributes
+from widemargin.estimators.base import Fit, TrainingSet, fitted, with_parameters
+from widemargin.estimators.calibration import calibrated
+from widemargin.estimators.classifier import Classifier, is_on, known_codes
 from widemargin.estimators.folds import hold_out
-from widemargin.estimators.linear_machine import LinearMachine
-from widemargin.estimators.multiclass import encode, problems_of, sides
+from widemargin.estimators.inputs import check_batch
+from widemargin.estimators.multiclass import BinaryProblems, encode
 from widemargin.estimators.parameters import (
     AUTO,
     NON_NEGATIVE,
@@ -32,6 +34,8 @@ from widemargin.estimators.parameters import (
     one_of,
 )
 from widemargin.estimators.weights import check_weights, class_weights
+from widemargin.models.coding import ClassCoding
+from widemargin.models.linear import LinearModel
 from widemargin.solvers.batch import Settings
 from widemargin.solvers.problem import Certificate, ScalingError, Solution
 from widemargin.solvers.stochastic import stream
@@ -41,7 +45,27 @@ from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace
 CALIBRATION_ROWS = 2000  # `partial_fit` calibrates on this many of the latest rows
 
 
-class SGDSVC(Classifier, LinearMachine):
+@dataclass(frozen=True, eq=False)
+class RunningSums:
+    """What `partial_fit` carries from one call to the next, besides the model."""
+
+    pending_penalty: Floats  # for each problem, the penalty's steps that are still to be taken
+    total_costs: Floats  # for each problem
+    row_statistics: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class RecentScores:
+    """The latest rows' scores from before they were learnt, on which `partial_fit` calibrates."""
+
+    scores: Floats
+    codes: Indices
+    weights: Floats
+    unused: int  # how many have come since the last calibration
+
+
+@with_parameters
+class SGDSVC(Classifier, LinearAttributes):
     """A linear SVM by stochastic gradient descent, which can also learn batch by batch.
 
     Minimises ½‖w‖² + C Σ weight_i · max(0, 1 − y_i (w·x_i + b)), as `LinearSVC(loss="hinge")`
@@ -106,59 +130,47 @@ class SGDSVC(Classifier, LinearMachine):
         "patience": SIZE,
         "validation_fraction": SHARE | NONE,
     }
-    _stream: tuple[Indices, Floats, Floats, Floats, Floats]  # what `partial_fit` carries on
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        learning_rate: str | float = "auto",
-        decay: str | float = "auto",
-        schedule: str = "exponential",
-        batch_size: int | None = 1,
-        max_epochs: int | None = None,
-        stop: str = "objective",
-        tol: float = 1e-4,
-        patience: int = 5,
-        validation_fraction: float | None = None,
-        average: bool = True,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        class_weight: Mapping[Any, float] | str | None = None,
-        probability: bool = False,
-        calibration: str = "sigmoid",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self._store(locals())
+    C: float = 1.0
+    learning_rate: str | float = "auto"
+    decay: str | float = "auto"
+    schedule: str = "exponential"
+    batch_size: int | None = 1
+    max_epochs: int | None = None
+    stop: str = "objective"
+    tol: float = 1e-4
+    patience: int = 5
+    validation_fraction: float | None = None
+    average: bool = True
+    fit_intercept: bool = True
+
+    history_: dict[str, Floats] = fitted()
+    sums_: RunningSums = fitted()
+    recent_: RecentScores = fitted()
 
     @classmethod
     def from_model(cls, model: Any, **params: Any) -> Self:
-        """A copy of a fitted `LinearSVC` or `SVC(kernel="linear")`, ready for `partial_fit`.
+        """Copy a fitted `LinearSVC` or `SVC(kernel="linear")`, ready for `partial_fit`.
 
-        It goes on with the hinge loss, as if it had itself seen that model's rows.
+        The copy predicts as that model does, whatever the `params`: it keeps the model's binary
+        problems and calibration. It goes on with the hinge loss, as if it had itself seen that
+        model's rows.
         """
         check_is_fitted(model)
         given = model.get_params()
-        if not (hasattr(model, "coef_") and hasattr(model, "class_totals_") and "C" in given):
+        linear = isinstance(model, Classifier) and isinstance(model.model_, LinearModel)
+        if not (linear and "C" in given):
             raise ValueError("Only a linear classifier of ours with a C can go on by SGD.")
-        if (
-            given.get("penalty") == "l1"
-            or model.multi_class == "crammer_singer"
-            or math.isinf(model.C)
-        ):
+        joint = model.coding_.scheme == "crammer_singer"
+        if given.get("penalty") == "l1" or joint or math.isinf(model.C):
             raise ValueError("SGD cannot go on from an L1, Crammer-Singer or hard-margin model.")
-        shared = {
-            name: given[name] for name in cls().get_params() if name in given and name != "tol"
-        }
+        shared = {name: given[name] for name in cls().get_params() if name in given}
+        del shared["tol"]
         result = cls(**shared | params)
-        for name in ("classes_", "class_weight_", "class_totals_", "calibration_", "intercept_",
-                     "n_features_in_", "feature_names_in_"):  # fmt: skip
+        for name in ("class_weight_", "class_totals_", "n_features_in_", "feature_names_in_"):
             if name in vars(model):
-                setattr(result, name, copy.deepcopy(vars(model)[name]))
-        result.coef_ = np.array(dense(model.coef_), np.float64, order="C")
+                setattr(result, name, vars(model)[name])
+        result.model_, result.coding_ = _own_copy(model.model_), model._coding()
         return result
 
     def partial_fit(
@@ -171,44 +183,44 @@ class SGDSVC(Classifier, LinearMachine):
         """Make one pass over new rows. The first call needs `classes` if y lacks some.
 
         They join the objective, so n grows and the penalty's share falls. So does the step, as
-        η₀/√(1 + n/100), unless the schedule is "constant".
+        η₀/√(1 + n/100), unless the schedule is "constant". The weights of `model_` change in place.
         """
-        first = "coef_" not in vars(self)
-        if first or "_stream" not in vars(self):
+        first = "model_" not in vars(self)
+        if "sums_" not in vars(self):
             check_parameters(self, self._rules)
-        rows = self._check_rows(X, reset=first)
+        rows = check_batch(self, X, first)
         if first:
             self._begin(rows, y if classes is None else classes)
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as at first, {self.classes_}.")
-        codes = self._codes_of(y, count_rows(rows))
+        codes = known_codes(y, count_rows(rows), self.classes_)
         weights = self.class_weight_[codes]
         if sample_weight is not None:
             weights *= check_weights(sample_weight, len(codes))
-        if "_stream" not in vars(self):
-            self._take_up()
-        problems, signs, owed, totals, seen = self._stream
+        if "sums_" not in vars(self):
+            self._start_sums()
         if is_on(self.probability):
-            self._recalibrate(self._checked_scores(rows), codes, weights)
-        if not (self.coef_.flags.writeable and seen.flags.writeable):  # as joblib maps them
-            self.coef_, self.intercept_, self._stream = copy.deepcopy(
-                (self.coef_, self.intercept_, self._stream)
-            )
-            problems, signs, owed, totals, seen = self._stream
-        if (
-            self.coef_.shape != (len(totals), rows.shape[1])
-            or self.intercept_.shape != totals.shape
+            self._recalibrate(self.model_.scores(rows), codes, weights)
+        if not (self.coef_.flags.writeable and self.sums_.row_statistics.flags.writeable):
+            self.model_ = _own_copy(self.model_)  # joblib maps arrays read-only
+            self.sums_ = RunningSums(*map(np.array, vars(self.sums_).values()))
+        sums, (problems, signs) = self.sums_, self.coding_.by_class
+        count = len(self.coding_.sides)
+        if (self.coef_.shape, sums.pending_penalty.shape, sums.total_costs.shape) != (
+            (count, rows.shape[1]),
+            (count,),
+            (count,),
         ):
-            raise self._altered()
+            raise ValueError("The model's weights do not match its classes and features.")
         batch = min(self.batch_size or len(codes), len(codes))
         step = 0.0 if self.learning_rate == "auto" else float(self.learning_rate)
         seed = self.random_state if isinstance(self.random_state, Integral) else 0
         if not stream.learn_batch(
             plain_rows(rows),
             Lesson(codes, self.C * weights, problems, signs),
-            Learner(self.coef_, self.intercept_, owed),
-            totals,
-            seen,
+            Learner(self.coef_, self.intercept_, sums.pending_penalty),
+            sums.total_costs,
+            sums.row_statistics,
             Pace(step, float(self.fit_intercept), batch),
             self.schedule != "constant",
             int(seed),
@@ -228,83 +240,81 @@ class SGDSVC(Classifier, LinearMachine):
             raise ValueError(
                 "The first call of partial_fit has 1 class: name them all in `classes`."
             )
-        self.classes_, self.class_totals_ = classes, np.zeros(len(classes))
+        self.coding_ = ClassCoding(classes, self.multi_class)
+        self.class_totals_, count = np.zeros(len(classes)), len(self.coding_.sides)
         self.class_weight_ = class_weights(self.class_weight, classes, np.arange(0), np.empty(0))
-        count = len(sides(len(classes), self._paired))
-        self.coef_, self.intercept_ = np.zeros((count, rows.shape[1])), np.zeros(count)
+        weights = np.zeros((count, rows.shape[1]))
+        self.model_ = LinearModel(weights=weights, intercepts=np.zeros(count))
 
-    def _take_up(self) -> None:
-        """Begin the running sums from those of `fit`, whose own figures now lapse."""
-        problems, signs = problems_of(sides(len(self.classes_), self._paired), len(self.classes_))
-        costs, seen = self.C * self.class_totals_, stream.nothing_seen()
-        seen[stream.ROWS] = self.class_totals_.sum()
-        totals = np.bincount(problems.ravel(), costs.repeat(problems.shape[1]))
-        self._stream = problems, signs, np.zeros(len(totals)), totals, seen
-        self.coef_ = np.array(dense(self.coef_), np.float64, order="C")
+    def _start_sums(self) -> None:
+        """Begin the running sums from those of `fit`, whose certificate now lapses."""
+        problems, statistics = self.coding_.by_class[0], stream.nothing_seen()
+        statistics[stream.ROWS] = self.class_totals_.sum()
+        costs = (self.C * self.class_totals_).repeat(problems.shape[1])
+        totals = np.bincount(problems.ravel(), costs)
+        self.sums_ = RunningSums(np.zeros(len(totals)), totals, statistics)
+        self.model_ = _own_copy(self.model_)
         for name in ("objective_", "dual_gap_", "converged_", "margin_"):
             self.__dict__.pop(name, None)
 
     def _recalibrate(self, scores: Floats, codes: Indices, weights: Floats) -> None:
-        """On scores from before their rows were learnt, whenever a fifth of them are new."""
-        *old, fresh = vars(self).get("_latest", (scores[:0], codes[:0], weights[:0], 0))
-        latest = [
+        """Calibrate again on the latest rows, whenever a fifth of them are new."""
+        old = vars(self).get("recent_") or RecentScores(scores[:0], codes[:0], weights[:0], 0)
+        unused = old.unused + len(codes)
+        scores, codes, weights = (
             np.concatenate(pair)[-CALIBRATION_ROWS:]
-            for pair in zip(old, (scores, codes, weights), strict=True)
-        ]
-        fresh, least = fresh + len(codes), CALIBRATION_ROWS // 2 * self.class_totals_.any()
-        if not self._calibrated or (5 * fresh >= len(latest[1]) >= least and latest[2].any()):
-            totals = np.bincount(latest[1], latest[2], len(self.classes_)) + latest[2].mean() / 2
-            contests, isotonic = sides(len(totals), self._paired), self.calibration == "isotonic"
-            self.calibration_, fresh = (
-                Calibration.fit(latest[0], latest[1], latest[2], contests, totals, isotonic),
-                0,
+            for pair in ((old.scores, scores), (old.codes, codes), (old.weights, weights))
+        )
+        least = CALIBRATION_ROWS // 2 if self.class_totals_.any() else 0  # to replace that of `fit`
+        if self.coding_.calibrator is None or (5 * unused >= len(codes) >= least and weights.any()):
+            totals = np.bincount(codes, weights, len(self.classes_)) + weights.mean() / 2
+            self.coding_ = calibrated(
+                self.coding_, scores, codes, weights, totals, self.calibration
             )
-        self._latest = (*latest, fresh)
+            unused = 0
+        self.recent_ = RecentScores(scores, codes, weights, unused)
 
-    def _fit_margins(
-        self, X: Matrix, y: Any, weights: Floats, settings: Settings
-    ) -> list[Solution]:
-        for name in ("_stream", "_latest"):
-            self.__dict__.pop(name, None)
-        contests, validate = self._contests(y, weights), None
-        costs, codes = self.C * contests.weights, contests.codes
+    def _solve_problems(
+        self, data: TrainingSet, problems: BinaryProblems, settings: Settings
+    ) -> Fit:
+        costs, codes, validate = self.C * problems.weights, problems.codes, None
 
-        def keep(epoch: Epoch) -> None:
-            self.coef_ = contests.spread_coefficients(epoch.weights[contests.solved])
-            self.intercept_ = contests.spread_intercepts(epoch.intercepts[contests.solved])
+        def model_at(epoch: Epoch) -> LinearModel:
+            return LinearModel(
+                weights=problems.spread_coefficients(epoch.weights[problems.solved]),
+                intercepts=problems.spread_intercepts(epoch.intercepts[problems.solved]),
+            )
 
         if share := self.validation_fraction or 0.1 * (self.stop == "validation"):
             used = np.flatnonzero(costs)
             held = used[hold_out(codes[used], share, settings.seed)]
             if len(held) == 0:
                 raise ValueError("There are too few rows to hold any out for validation.")
-            costs[held], rows = 0, X[held]
+            costs[held], rows = 0, data.X[held]
 
             def validate(epoch: Epoch) -> float:
-                keep(epoch)
-                right = self._checked_scores(rows, self._winners) == codes[held]
-                return float(np.average(right, weights=contests.weights[held]))
+                right = model_at(epoch).scores(rows, then=problems.coding.winners) == codes[held]
+                return float(np.average(right, weights=problems.weights[held]))
 
-        problems, signs = problems_of(contests.sides, contests.n_classes)
-        by_class = np.bincount(codes, costs, contests.n_classes).repeat(problems.shape[1])
-        totals = contests.spread(np.bincount(problems.ravel(), by_class)[contests.solved])
-        with Team(settings.threads, settings.inherited.team) as team:
-            control = settings.control(team)
-            lesson = Lesson(codes, costs, problems, signs)
-            result = minimise(X, lesson, totals, self._schedule(len(codes)), control, validate)
-        keep(result.last)
-        self.history_, self.n_iter_ = result.history, len(result.history["objective"])
-        with np.errstate(divide="ignore"):
-            self.margin_ = 2 / np.linalg.norm(self.coef_, axis=1)
+        own, signs = problems.coding.by_class
+        by_class = np.bincount(codes, costs, problems.n_classes).repeat(own.shape[1])
+        totals = problems.spread(np.bincount(own.ravel(), by_class)[problems.solved])
+        with settings.team() as team:
+            lesson, schedule = Lesson(codes, costs, own, signs), self._schedule(len(codes))
+            result = minimise(data.X, lesson, totals, schedule, settings.control(team), validate)
+        self.__dict__.setdefault("history_", result.history)  # calibration's refits come later
+        model, epochs = model_at(result.last), len(result.history["objective"])
         nothing: NDArray[Any] = np.empty(0)
         bounds = Certificate(result.last.objective, math.nan, 1.0)
-        return [
-            Solution(nothing, nothing, nothing, math.nan, bounds, result.converged, self.n_iter_)
-        ]
+        limit = "max_time" if time.monotonic() >= settings.deadline else "max_epochs"
+        solution = Solution(nothing, nothing, nothing, math.nan, bounds, result.converged, epochs)
+        with np.errstate(divide="ignore"):
+            margins = 2 / np.linalg.norm(model.weights, axis=1)
+        return Fit(model, [solution._replace(method="sgd", limit=limit)], epochs, margins)
 
     def _schedule(self, n_rows: int) -> Schedule:
         rate, decay = (
-            None if each == "auto" else each for each in (self.learning_rate, self.decay)
+            None if each == "auto" else float(each) for each in (self.learning_rate, self.decay)
         )
         return Schedule(
             rate,
@@ -318,8 +328,8 @@ class SGDSVC(Classifier, LinearMachine):
             bool(self.fit_intercept),
         )
 
-    def _shortfall(self, steps: int) -> str:
-        return (
-            f"SGDSVC had not settled to tol={self.tol} when it stopped after {steps} epochs. "
-            "Raise max_epochs, max_time or decay, or use LinearSVC for the exact optimum."
-        )
+
+def _own_copy(model: Any) -> LinearModel:
+    """Return a linear model with dense arrays of its own, which SGD may change."""
+    weights = np.array(dense(model.weights), np.float64, order="C")
+    return LinearModel(weights=weights, intercepts=np.array(model.intercepts))

@@ -1,21 +1,34 @@
-"""The kernel classifier."""
+"""The kernel classifiers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
-
-from widemargin.compute.arrays import Matrix
-from widemargin.estimators.kernel_classifier import KernelClassifier
-from widemargin.estimators.multiclass import Contests
+from widemargin.estimators.base import Fit, TrainingSet, with_parameters
+from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.kernel_fit import KernelFitter, KernelParameters
+from widemargin.estimators.multiclass import BinaryProblems
 from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
-from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.kernel.plain import LinearKernelSolver
-from widemargin.solvers.problem import classification
-from widemargin.solvers.tasks import Solver, Tasks
+from widemargin.models.coding import Scheme
+from widemargin.solvers.batch import Settings
+from widemargin.solvers.problem import classification, nu_classification
 
 
+@with_parameters
+class KernelClassifier(Classifier, KernelParameters):
+    """The parameters that `SVC` and `NuSVC` share."""
+
+    multi_class: Scheme = "ovo"
+    decision_function_shape: str = "ovr"
+    break_ties: bool = True
+
+    def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
+        if self.decision_function_shape == "ovo" and self.multi_class == "ovr":
+            raise ValueError("decision_function_shape='ovo' needs multi_class='ovo'.")
+        return super()._solve(data, settings)
+
+
+@with_parameters
 class SVC(KernelClassifier):
     """Support vector classification with any kernel, solved to a proven optimum.
 
@@ -24,7 +37,7 @@ class SVC(KernelClassifier):
     Parameters
     ----------
     C : float, default=1.0
-        The price of violating the margin. `np.inf` asks for a hard margin.
+        The cost of violating the margin. `np.inf` asks for a hard margin.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
         A callable takes two sets of rows and returns their kernel matrix.
     degree : int, default=3
@@ -72,6 +85,10 @@ class SVC(KernelClassifier):
     dual_gap_ : float
         The largest relative duality gap among them: no model is better by more than this share.
     converged_ : bool
+    solver_ : str
+        The method that was chosen, or several where the binary problems differ.
+    model_, coding_
+        The frozen values that predict: see `widemargin.models`.
     margin_ : ndarray of shape (n_problems,)
         The width 2/‖w‖ of each margin.
     gamma_ : float
@@ -90,35 +107,47 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
 
     _rules: ClassVar[Mapping[str, Rule]] = {**RULES, "C": POSITIVE_OR_INFINITE}
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-        multi_class: str = "ovo",
-        calibration: str = "sigmoid",
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self._store(locals())
+    C: float = 1.0
 
-    def _tasks(self, contests: Contests) -> Tasks:
-        return contests.tasks(partial(classification, C=float(self.C)))
+    def _solve_problems(
+        self, data: TrainingSet, problems: BinaryProblems, settings: Settings
+    ) -> Fit:
+        tasks = problems.tasks(partial(classification, C=float(self.C)))
+        return KernelFitter.of(self, "c_svc", data).fit_classes(data.X, problems, tasks, settings)
 
-    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
-        if self.kernel == "linear":
-            return LinearKernelSolver(X, cache_bytes)
-        return super()._solver(X, cache_bytes, matrix)
+
+@with_parameters
+class NuSVC(KernelClassifier):
+    """Support vector classification with ν in place of C.
+
+    Minimises ½‖w‖² − ν ρ Σ weight_i + Σ weight_i · max(0, ρ − y_i f(x_i)) over the model and
+    ρ, and then divides the model by ρ. `objective_` is the value before that division.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the weight violates the margin, and at least this share is on
+        support vectors. It cannot exceed twice the smaller class's share in any problem.
+
+    The other parameters, and the attributes, are those of `SVC`.
+    """
+
+    nu: float = 0.5
+
+    def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
+        fit = super()._solve(data, settings)
+        if empty := sum(len(solution.ids) == 0 for solution in fit.solutions):
+            warning = UserWarning(
+                f"nu is too small for {empty} of the {len(fit.solutions)} binary problems: their "
+                "classes overlap by more than that share, so the optimum scores every row 0. "
+                "Raise nu, or use another kernel or gamma."
+            )
+            return fit._replace(warnings=(warning,))
+        return fit
+
+    def _solve_problems(
+        self, data: TrainingSet, problems: BinaryProblems, settings: Settings
+    ) -> Fit:
+        tasks = problems.tasks(partial(nu_classification, nu=float(self.nu)), by_sign=True)
+        tasks.build(problems.least_balanced())  # refuses an infeasible ν before any kernel value
+        return KernelFitter.of(self, "nu_svc", data).fit_classes(data.X, problems, tasks, settings)

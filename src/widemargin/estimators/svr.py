@@ -1,36 +1,43 @@
-"""Kernel regressors."""
+"""The regressors."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from widemargin.compute.arrays import Floats, Matrix
-from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule
-from widemargin.estimators.regressor import Formulation, Regressor
-from widemargin.kernels.matrix import KernelMatrix
-from widemargin.solvers.batch import Settings
-from widemargin.solvers.linear.solver import LinearSolver
-from widemargin.solvers.problem import Solution, nu_regression, regression
-from widemargin.solvers.tasks import Solver
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
 
-
-class KernelRegressor(Regressor, KernelMachine):
-    """Subclasses provide the formulation."""
-
-    def _formulation(self) -> Formulation:
-        raise NotImplementedError
-
-    def _fit(self, X: Matrix, y: Any, weights: Floats, settings: Settings) -> list[Solution]:
-        task, level = self._task(y, weights, self._formulation())
-        solutions = self._solve(X, weights, task, settings)
-        self._keep_single(X, solutions[0])
-        self.intercept_ += level
-        return solutions
+from widemargin.compute.arrays import Floats
+from widemargin.estimators.attributes import LinearAttributes
+from widemargin.estimators.base import Fit, SupportVectorMachine, TrainingSet, with_parameters
+from widemargin.estimators.chunked import lazy
+from widemargin.estimators.kernel_fit import KernelFitter, KernelParameters
+from widemargin.estimators.multiclass import Formulation
+from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule, one_of
+from widemargin.models.linear import LinearModel
+from widemargin.solvers.batch import Settings, solve_all
+from widemargin.solvers.choice import linear_solver
+from widemargin.solvers.problem import LARGEST_COST, ScalingError, nu_regression, regression
+from widemargin.solvers.tasks import Tasks
 
 
-class SVR(KernelRegressor):
+@with_parameters
+class Regressor(RegressorMixin, SupportVectorMachine):
+    """An estimator of one problem, whose score is the prediction."""
+
+    C: float = 1.0
+
+    @lazy
+    def predict(self, X: ArrayLike) -> Floats:
+        """Return the estimated target of each row."""
+        return self.problem_scores(X)[:, 0]
+
+
+@with_parameters
+class SVR(Regressor, KernelParameters):
     """Support vector regression with any kernel, solved to a proven optimum.
 
     Minimises ½‖w‖² + C Σ weight_i · max(0, |y_i − f(x_i)| − epsilon).
@@ -38,7 +45,7 @@ class SVR(KernelRegressor):
     Parameters
     ----------
     C : float, default=1.0
-        The price of an error beyond `epsilon`. `np.inf` allows none.
+        The cost of an error beyond `epsilon`. `np.inf` allows none.
     epsilon : float, default=0.1
         Errors up to this size are free.
 
@@ -47,35 +54,16 @@ class SVR(KernelRegressor):
 
     _rules: ClassVar[Mapping[str, Rule]] = {**RULES, "C": POSITIVE_OR_INFINITE}
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float | None = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self._store(locals())
+    epsilon: float = 0.1
 
-    def _formulation(self) -> Formulation:
-        return partial(regression, C=float(self.C), epsilon=float(self.epsilon))
-
-    def _solver(self, X: Matrix, cache_bytes: int, matrix: Callable[[], KernelMatrix]) -> Solver:
-        if self.kernel == "linear" and math.isfinite(self.C):
-            return LinearSolver(X, kkt=True)
-        return super()._solver(X, cache_bytes, matrix)
+    def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
+        task, level = _task(data, partial(regression, C=float(self.C), epsilon=float(self.epsilon)))
+        fitter = KernelFitter.of(self, "hard_svr" if math.isinf(self.C) else "epsilon_svr", data)
+        return fitter.fit_single(data.X, task, settings, level)
 
 
-class NuSVR(KernelRegressor):
+@with_parameters
+class NuSVR(Regressor, KernelParameters):
     """Support vector regression that finds its own `epsilon`.
 
     Minimises `SVR`'s objective plus C ν epsilon Σ weight_i, over the model and epsilon.
@@ -89,24 +77,62 @@ class NuSVR(KernelRegressor):
     The other parameters, and the attributes, are those of `SVR`.
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float | None = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self._store(locals())
+    nu: float = 0.5
 
-    def _formulation(self) -> Formulation:
-        return partial(nu_regression, C=float(self.C), nu=float(self.nu))
+    def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
+        task, level = _task(data, partial(nu_regression, C=float(self.C), nu=float(self.nu)))
+        return KernelFitter.of(self, "nu_svr", data).fit_single(data.X, task, settings, level)
+
+
+@with_parameters
+class LinearSVR(Regressor, LinearAttributes):
+    """Linear support vector regression, solved to a proven optimum.
+
+    Minimises ½‖w‖² + C Σ weight_i · max(0, |y_i − w·x_i − b| − epsilon), or the same with the
+    max squared. The intercept b is not penalised.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        Errors up to this size are free.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+
+    The other parameters, and the attributes, are those of `LinearSVC` that do not concern
+    classes. `coef_` has shape (n_features,).
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **RULES,
+        "loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive"),
+    }
+
+    epsilon: float = 0.0
+    tol: float = 1e-4
+    loss: str = "epsilon_insensitive"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    dual: bool | str = "auto"
+    random_state: int | np.random.RandomState | None = None
+    max_iter: int = -1
+
+    def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
+        squared, intercept = self.loss != "epsilon_insensitive", bool(self.fit_intercept)
+        formulate = partial(
+            regression, C=float(self.C), epsilon=float(self.epsilon), squared=squared
+        )
+        task, level = _task(data, formulate, intercept)
+        solver = settings.warm_start.shared.solver(partial(linear_solver, data.X, intercept))
+        (solution,) = solve_all(solver, task, settings)
+        weights = np.asarray(solution.weights)[None]
+        model = LinearModel(weights=weights, intercepts=solution.intercepts + level)
+        return Fit(model, [solution], solution.iterations)
+
+
+def _task(data: TrainingSet, formulate: Formulation, intercept: bool = True) -> tuple[Tasks, float]:
+    """Return the problem on targets less their mean, which keeps their digits, and that mean."""
+    ids = np.flatnonzero(data.weights > 0)
+    targets = check_array(data.y, dtype=np.float64, ensure_2d=False, input_name="y")[ids]
+    if np.abs(targets).max() > LARGEST_COST:
+        raise ScalingError
+    level = float(np.average(targets, weights=data.weights[ids])) if intercept else 0.0
+    return Tasks.lone(formulate(ids, targets - level, data.weights[ids])), level

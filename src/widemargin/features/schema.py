@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from sklearn.utils import Tags, check_array
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.estimators.base import dense
+from widemargin.compute.matrices import dense
 from widemargin.features.dates import PARTS, date_features
 from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields

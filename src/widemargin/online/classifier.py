@@ -8,17 +8,19 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.compute.arrays import Flags, Floats, Indices, Matrix
+from widemargin.compute.matrices import count_rows, dense
 from widemargin.compute.rows import Rows, mean_length
 from widemargin.compute.threads import STEP_WORK
 from widemargin.compute.working_copy import plain_rows
-from widemargin.estimators.base import Estimator, count_rows, dense
+from widemargin.estimators.base import fitted, with_parameters
 from widemargin.estimators.chunked import lazy
+from widemargin.estimators.inputs import check_batch
 from widemargin.estimators.multiclass import check_labels, encode, places_of
 from widemargin.estimators.parameters import POSITIVE, RULES, SIZE, check_parameters, one_of
 from widemargin.estimators.weights import check_weights
@@ -38,7 +40,8 @@ _RULES = {
 }
 
 
-class OnlineSVC(ClassifierMixin, Estimator):
+@with_parameters
+class OnlineSVC(ClassifierMixin, BaseEstimator):
     """An SVM that keeps learning, scores itself as it goes, and adapts when the data drifts.
 
     Dense features are standardised by running statistics; sparse ones are taken as they are.
@@ -82,22 +85,19 @@ class OnlineSVC(ClassifierMixin, Estimator):
     (['high'], 1.0, [])
     """
 
-    classes_: NDArray[Any]
-    monitor_: Monitor
-    _learners: tuple[Floats, ...]
+    memory: int = 10_000
+    C: float = 1.0
+    kernel: str = "linear"
+    gamma: str | float = "scale"
+    n_components: int = 512
+    class_weight: Mapping[Any, float] | str | None = None
+    random_state: int | np.random.RandomState | None = None
 
-    def __init__(
-        self,
-        *,
-        memory: int = 10_000,
-        C: float = 1.0,
-        kernel: str = "linear",
-        gamma: str | float = "scale",
-        n_components: int = 512,
-        class_weight: Mapping[Any, float] | str | None = None,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self._store(locals())
+    classes_: NDArray[Any] = fitted()
+    n_features_in_: int = fitted()
+    feature_names_in_: NDArray[Any] = fitted()
+    monitor_: Monitor = fitted()
+    learners_: Learners = fitted()
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Start afresh from these rows, in shuffled order. The stream begins after them."""
@@ -123,14 +123,14 @@ class OnlineSVC(ClassifierMixin, Estimator):
     ) -> Self:
         """Score the next rows, and then learn them in order. `classes` is optional."""
         first = "classes_" not in vars(self)
-        X = self._check_rows(X, reset=first)
+        X = check_batch(self, X, first)
         labels = check_labels(y, count_rows(X))
         weights = check_weights(sample_weight, len(labels))
         if first:
             self._begin(X)
         rows = self._rows(X)
         if not self.monitor_.counts.flags.writeable:  # as joblib maps them
-            self._learners, self.monitor_ = copy.deepcopy((self._learners, self.monitor_))
+            self.learners_, self.monitor_ = copy.deepcopy((self.learners_, self.monitor_))
         predicted = None if first else self.classes_[self._class_scores(rows).argmax(axis=1)]
         if classes is not None:
             self._admit(np.asarray(classes))
@@ -175,7 +175,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
     def _answers(self, X: Any) -> Answers:
         if "classes_" not in vars(self):
             check_is_fitted(self)
-        scores = self._class_scores(self._rows(self._check_rows(X)))
+        scores = self._class_scores(self._rows(check_batch(self, X, False)))
         decisions = (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
         return Answers(self.classes_, scores.argmax(axis=1), decisions, None)
 
@@ -188,13 +188,16 @@ class OnlineSVC(ClassifierMixin, Estimator):
                 raise ValueError(
                     f"{columns:,} features are too many for kernel='rbf'; use 'linear'."
                 )
-            gamma = 1 / columns if self.gamma == "scale" else self.gamma
+            gamma = 1 / columns if self.gamma == "scale" else float(self.gamma)
             waves = math.sqrt(2 * gamma) * random.standard_normal((self.n_components, columns + 1))
             waves[:, -1] = random.uniform(0, 2 * math.pi, self.n_components)
-        self._scaled = self.kernel == "rbf" or not sp.issparse(X)
-        self._learners = tuple(Learners.start(columns, self._scaled, waves))
+        self.learners_ = Learners.start(columns, self.kernel == "rbf" or not sp.issparse(X), waves)
         self.monitor_ = Monitor()
         return random  # type: ignore[no-any-return]
+
+    @property
+    def _scaled(self) -> bool:
+        return len(self.learners_.variances) > 0
 
     def _rows(self, X: Matrix) -> Rows:
         rows = plain_rows(dense(X) if self._scaled else X)
@@ -212,14 +215,14 @@ class OnlineSVC(ClassifierMixin, Estimator):
         if len(classes) > MOST_CLASSES:
             raise ValueError(f"y has {len(classes):,} classes; the limit is {MOST_CLASSES:,}.")
         places = classes.searchsorted(old)
-        self._learners = tuple(Learners(*self._learners).with_classes(places, len(classes)))
+        self.learners_ = self.learners_.with_classes(places, len(classes))
         if len(old):
             self.monitor_.latest = places[self.monitor_.latest]
         self.classes_ = classes
         return np.asarray(classes.searchsorted(labels))
 
     def _class_weights(self, codes: Indices, sample: Indices) -> Floats:
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, str):
             sizes = np.bincount(sample)
             return np.asarray(len(sample) / np.count_nonzero(sizes) / sizes[codes])
         given = [(self.class_weight or {}).get(label, 1.0) for label in self.classes_.tolist()]
@@ -241,9 +244,9 @@ class OnlineSVC(ClassifierMixin, Estimator):
             learn_rows(rows, some, codes, weights, state, self._temper(), state.room(), alarms)
 
     def _state(self, rows: Rows) -> Learners:
-        state = Learners(*self._learners)
+        state = self.learners_
         if state.weights.shape[1:] != (len(self.classes_), len(state.waves) or rows.n_features):
-            raise self._altered()
+            raise ValueError("The model's weights do not match its classes and features.")
         return state
 
     def _temper(self) -> Temper:

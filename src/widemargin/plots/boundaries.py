@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils import _safe_indexing
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.estimators.base import count_rows, dense
+from widemargin.compute.matrices import count_rows, dense
 from widemargin.estimators.classifier import Classifier
 from widemargin.plots.style import INK, MOST_NAMED, axes, colours, legend, plain
 from widemargin.selection.answers import Answers
@@ -70,7 +70,7 @@ def boundary(
     ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]])
 
     features = transform(steps, rows)
-    margins = svm._margins(svm._scores(features), outcomes.truth)
+    margins = svm.coding_.margins(svm.problem_scores(features), outcomes.truth)
     holding = margins <= 1 + max(svm.tol, 1e-3)
     if getattr(svm, "shape_fit_", (0,))[0] == n and holding[np.isin(shown, svm.support_)].all():
         holding = np.isin(shown, svm.support_)  # these are its training rows
@@ -97,7 +97,10 @@ class _Plane:
         (steps, svm), rows = unwrap(self._model), grid.reshape(-1, 2)
         names = self._names if self._columns is None else self._columns
         rows = rows if self._columns is None else pd.DataFrame(rows, columns=names)
-        winners, scores = Answers.of(self._model, rows).winners, svm._scores(transform(steps, rows))
+        winners, scores = (
+            Answers.of(self._model, rows).winners,
+            svm.problem_scores(transform(steps, rows)),
+        )
         _shade(ax, grid, winners, len(svm.classes_))
         if len(svm.classes_) == 2:
             _contour(ax, grid, scores[:, 0], [-1, 1], "--")
@@ -105,7 +108,7 @@ class _Plane:
             _contour(ax, grid, winners - 0.5 if moved else scores[:, 0], [0], "-")
             self._draw_normal(ax, grid, scores[:, 0])
         else:
-            _contour(ax, grid, svm._margins(scores, winners), [1], "--")
+            _contour(ax, grid, svm.coding_.margins(scores, winners), [1], "--")
             for place in range(min(len(svm.classes_), MOST_NAMED)):
                 _contour(ax, grid, (winners == place) - 0.5, [0], "-")
         ax.plot([], [], label="margin", **_MARGIN)
@@ -148,14 +151,14 @@ class _Projection:
 
     def place(self, rows: Any) -> Floats:
         features = transform(self._steps, rows)
-        scores, up = self._svm._scores(features), np.zeros(count_rows(features))
+        scores, up = self._svm.problem_scores(features), np.zeros(count_rows(features))
         if self._component is not None:
             up = self._component.transform(features)[:, 0]
         if self._count == 2:
             return np.column_stack([scores, up])
         winners = Answers.of(self._model, rows).winners
         return np.column_stack(
-            [self._svm._margins(scores, winners), winners + 0.4 * np.tanh(up / 2)]
+            [self._svm.coding_.margins(scores, winners), winners + 0.4 * np.tanh(up / 2)]
         )
 
     def draw(self, ax: Axes, grid: Floats) -> None:

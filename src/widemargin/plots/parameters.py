@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from widemargin.estimators.base import dense
-from widemargin.estimators.multiclass import sides
+from widemargin.compute.matrices import dense
+from widemargin.models.coding import sides
 from widemargin.plots.style import INK, axes, colours, plain
 from widemargin.selection.pipelines import unwrap
 
@@ -67,7 +67,7 @@ def strongest_features(
         raise ValueError("Only a fitted linear model has a weight for each feature.")
     weights = np.atleast_2d(dense(svm.coef_))
     classes = svm.classes_.tolist() if hasattr(svm, "classes_") else ["lower", "higher"]
-    if len(classes) == 2 or getattr(svm, "_paired", False):  # a class's mean over its pairs
+    if len(classes) == 2 or svm.coding_.paired:  # a class's mean over its pairs
         pairs, by_class = sides(len(classes), True), np.zeros((len(classes), weights.shape[1]))
         np.add.at(by_class, pairs[:, 0], weights)
         np.add.at(by_class, pairs[:, 1], -weights)

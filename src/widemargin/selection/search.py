@@ -2,21 +2,27 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
-from sklearn.utils import indexable
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin.compute.arrays import Indices
 from widemargin.compute.threads import thread_count
-from widemargin.estimators.base import progress_bar
+from widemargin.estimators.base import fitted, warn, with_parameters
 from widemargin.estimators.parameters import RULES, check_parameters
+from widemargin.estimators.progress import progress_bar
 from widemargin.selection.answers import Answers
 from widemargin.selection.pipelines import early_steps, final_step, prefix, preprocess
 from widemargin.selection.ranges import default_grid
@@ -24,6 +30,7 @@ from widemargin.selection.trials import Outcome, Trials, run_trials
 from widemargin.selection.wrapper import Wrapper, delegated
 
 
+@with_parameters
 class SearchCV(Wrapper):
     """A grid or random search that gives the scores of separate fits in a fraction of the time.
 
@@ -64,33 +71,41 @@ class SearchCV(Wrapper):
     ({'C': 10, 'gamma': 0.1}, 0.98)
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        params: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-        n_iter: int | None = None,
-        *,
-        scoring: Any = None,
-        cv: Any = None,
-        refit: bool | str | Callable[[dict[str, Any]], int] = True,
-        error_score: float | str = np.nan,
-        return_train_score: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-        random_state: int | np.random.RandomState | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self._store(locals())
+    estimator: Any = field(kw_only=False)
+    params: Any = field(default=None, kw_only=False)
+    n_iter: int | None = field(default=None, kw_only=False)
+    scoring: Any = None
+    cv: Any = None
+    refit: bool | str | Callable[[dict[str, Any]], int] = True
+    error_score: float | str = np.nan
+    return_train_score: bool = False
+    n_jobs: int | None = None
+    verbose: bool | int = False
+    random_state: int | np.random.RandomState | None = None
+    max_time: float | None = None
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None, **fit_params: Any) -> Self:
-        """Try the candidates, then fit the best on all rows. `groups` goes to the splitter."""
+    cv_results_: dict[str, Any] = fitted()
+    n_splits_: int = fitted()
+    multimetric_: bool = fitted()
+    best_index_: int = fitted()
+    best_score_: float = fitted()
+    best_params_: dict[str, Any] = fitted()
+    best_estimator_: Any = fitted()
+    refit_time_: float = fitted()
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Try the candidates, then fit the best on all rows.
+
+        As in `GridSearchCV`, `groups` goes to the splitter and other `params` to the estimator,
+        unless metadata routing is on and says otherwise.
+        """
         check_parameters(self, RULES)
         deadline = time.monotonic() + (self.max_time or np.inf)
-        X, y, groups = indexable(X, y, groups)
-        fit_params = {name: value for name, value in fit_params.items() if value is not None}
+        X, y = indexable(X, y)
+        scorers, (fit_params, split_params, score_params) = self._scorers(), self._route(params)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        folds = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(X, y, groups)]
-        scorers, candidates = self._scorers(), self._candidates(X, y)
+        folds = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(X, y, **split_params)]
+        candidates = self._candidates(X, y)
         if not (folds and candidates):
             raise ValueError("There is nothing to try: `cv` or `params` is empty.")
         with progress_bar(f"Trying {len(candidates)} candidates", self.verbose) as report:
@@ -98,15 +113,19 @@ class SearchCV(Wrapper):
                 X,
                 y,
                 folds,
-                fit_params,
-                scorers,
-                self.return_train_score,
-                thread_count(self.n_jobs),
-                deadline,
-                self.error_score == "raise",
-                report,
+                {k: partial(_score, each, score_params[k]) for k, each in scorers.items()},
+                fit_params=fit_params,
+                threads=thread_count(self.n_jobs),
+                deadline=deadline,
+                report=report,
+                score_training=self.return_train_score,
+                score_pipelines=not all(map(_is_standard, scorers.values())),
+                raise_errors=self.error_score == "raise",
             )
             outcomes = run_trials(trials, self.estimator, candidates)
+        warn(warning for row in outcomes for outcome in row for warning in outcome.warnings)
+        for name in [name for name in vars(self) if name.startswith("best_")]:
+            delattr(self, name)  # those of an earlier search
         self.cv_results_ = results = self._tabulate(candidates, outcomes)
         self.n_splits_, self.multimetric_ = len(folds), list(scorers) != ["score"]
         metric = self.refit if isinstance(self.refit, str) and self.multimetric_ else "score"
@@ -126,13 +145,37 @@ class SearchCV(Wrapper):
 
     @delegated
     def predict(self, X: Any) -> Any:
-        """As the best estimator."""
+        """Predict with the best estimator."""
         return self._fitted.predict(X)
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
-        """The best estimator's score, by the metric that chose it."""
+        """Return the best estimator's score, by the metric that chose it."""
         scorer = self._scorers()[self.refit if self._fitted and self.multimetric_ else "score"]
         return float(scorer(self._fitted, X, y, **params))
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routes from `fit` to the estimator, the splitter and the scorers."""
+
+        def to(callee: str) -> MethodMapping:
+            return MethodMapping().add(caller="fit", callee=callee)
+
+        router = MetadataRouter(owner=self).add(estimator=self.estimator, method_mapping=to("fit"))
+        router.add(splitter=self.cv, method_mapping=to("split"))
+        for name, scorer in self._scorers().items():
+            mapping = to("score").add(caller="score", callee="score")
+            router.add(**{f"scorer_{name}": scorer}, method_mapping=mapping)
+        return router
+
+    def _route(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        """Return the `params` for the estimator, for the splitter, and for each scorer by name."""
+        given, scorers = {k: v for k, v in params.items() if v is not None}, self._scorers()
+        if get_config()["enable_metadata_routing"] and given:
+            routed = process_routing(self, "fit", **given)
+            by_scorer = {name: routed[f"scorer_{name}"].score for name in scorers}
+            return dict(routed.estimator.fit), routed.splitter.split, by_scorer
+        groups = {"groups": given.pop("groups", None)}
+        weights = {name: given[name] for name in given.keys() & {"sample_weight"}}
+        return given, groups, {k: weights if _is_standard(s) else {} for k, s in scorers.items()}
 
     def _answers(self, X: Any) -> Answers:
         return Answers.of(self._fitted, X)
@@ -203,8 +246,20 @@ class SearchCV(Wrapper):
         return results
 
 
+def _is_standard(scorer: Any) -> bool:
+    """Say whether a scorer is scikit-learn's, which takes weights and only asks for predictions."""
+    return hasattr(scorer, "get_metadata_routing")
+
+
+def _score(
+    scorer: Any, params: Mapping[str, Any], model: Any, X: Any, y: Any, rows: Indices
+) -> Any:
+    own = {k: _safe_indexing(v, rows) if np.ndim(v) else v for k, v in params.items()}
+    return scorer(model, X, y, **own)
+
+
 def _parameter_column(candidates: list[dict[str, Any]], name: str) -> Any:
-    """Masked where a candidate does not set it."""
+    """Return a parameter's values, masked where a candidate does not set it."""
     values = {k: params[name] for k, params in enumerate(candidates) if name in params}
     numeric = all(isinstance(value, int | float | np.number) for value in values.values())
     column = np.ma.array(

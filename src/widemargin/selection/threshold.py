@@ -67,6 +67,10 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
     [0, 1, 1, 1]
     """
 
+    estimator_: Any
+    threshold_: float
+    shares_: Floats
+
     def __init__(
         self,
         estimator: Any,

@@ -31,15 +31,19 @@ class Settings:
     deadline: float = math.inf  # on `time.monotonic`'s clock
     seed: int = 0
     report: Callable[..., None] | None = None  # takes the share that is done, and any news
-    inherited: WarmStart = field(default_factory=WarmStart)
+    warm_start: WarmStart = field(default_factory=WarmStart)
+
+    def team(self) -> Team:
+        """Return the fit's threads, which are cancelled with any search that it is part of."""
+        return self.warm_start.team.subteam(self.threads)
 
     def control(self, team: Team) -> Control:
-        """For a solver run that has the whole fit to itself."""
+        """Return the control for a solver run that has the whole fit to itself."""
         return Control(self.tol, team, self.max_iter, self.deadline, self.seed, self.report)
 
 
 def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution]:
-    """One solution for each task. Threads take whole problems, or share one if there are few."""
+    """Solve each task. Threads take whole problems, or share one if there are few."""
     batch = _Batch(solver, tasks, settings)
     batch.solve_stacked()
     waiting = [k for k, solution in enumerate(batch.solutions) if solution is None]
@@ -47,11 +51,20 @@ def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution
     while waiting:
         with single_threaded_blas():
             batch.solve(waiting)
-        cut_short = [k for k in waiting if not batch.solutions[k].converged]
-        if len(cut_short) == len(waiting) or not time.monotonic() < settings.deadline < math.inf:
+        cut_short = [k for k in waiting if batch.solutions[k].limit == "max_time"]
+        if len(cut_short) == len(waiting) or time.monotonic() >= settings.deadline:
             break
         waiting = cut_short
     return batch.solutions
+
+
+def with_limit(solution: Solution, control: Control) -> Solution:
+    """Note which of the user's limits, if any, has just ended an unconverged run."""
+    if not solution.converged and solution.iterations >= control.max_iter:
+        return solution._replace(limit="max_iter")
+    if not solution.converged and time.monotonic() >= control.deadline:
+        return solution._replace(limit="max_time")
+    return solution
 
 
 class _Batch:
@@ -66,7 +79,7 @@ class _Batch:
     def solve_stacked(self) -> None:
         """Try the solver's shortcut on the small problems."""
         settings, work = self.settings, self.solver.stacked_work(self.tasks.sizes)
-        unwanted = self.tasks.sizes < settings.inherited.memory.wants
+        unwanted = self.tasks.sizes < settings.warm_start.memory.wants
         small = np.flatnonzero((work < np.inf) & unwanted)
         if len(small) == 0:
             return
@@ -83,7 +96,7 @@ class _Batch:
                     self._report(k, 1.0)
             return sum(map(bool, found))
 
-        with settings.inherited.team.subteam(settings.threads) as team:
+        with settings.team() as team:
             if len(small) > 2 * TRIED_FIRST and work[small].sum() > STACK_WORK:
                 sample = slice(None, None, len(small) // TRIED_FIRST + 1)
                 if 2 * solve_stack(small[sample]) < len(small[sample]):
@@ -96,7 +109,7 @@ class _Batch:
         settings = self.settings
         unstarted = sum(self._sizes[k] for k in chosen)
         threads = settings.threads if unstarted >= THREADED_SIZE else 1
-        team = settings.inherited.team.subteam(min(threads, len(chosen)))
+        team = settings.warm_start.team.subteam(min(threads, len(chosen)))
 
         def solve_one(k: int) -> None:
             nonlocal unstarted
@@ -108,10 +121,10 @@ class _Batch:
             report = None if settings.report is None else lambda done: self._report(k, done)
             with team.subteam(threads // team.size) as helpers:
                 control = replace(settings.control(helpers), deadline=deadline, report=report)
-                solution = settings.inherited.memory.solve(
+                solution = settings.warm_start.memory.solve(
                     key, self.solver, self.tasks.build(key), control
                 )
-            solution = solution._replace(scores=None)
+            solution = with_limit(solution._replace(scores=None), control)
             earlier = self.solutions[k]
             if earlier is None or solution.converged or _better(solution, earlier):
                 self.solutions[k] = solution

@@ -24,8 +24,8 @@ WORTH_STARTING, WORTH_TRIMMING = 500, 1000  # rows; a smaller problem is solved 
 SPARE_ROWS = 2  # a refit sees this many rows beyond the margin for each support vector
 
 
-class Workspace:
-    """The solver, with its working copy and kernel, for fits that differ in weights or C alone."""
+class SharedKernel:
+    """One solver, with its working copy and kernel, for fits that differ in weights or C alone."""
 
     def __init__(self, fits: int = 1, threads: int = 1) -> None:
         self._fits, self._threads, self._lock = fits, threads, threading.Lock()
@@ -33,15 +33,15 @@ class Workspace:
         self.matrix: KernelMatrix | None = None
 
     def solver(self, make: Callable[[], Solver]) -> Solver:
-        """The first to ask makes it."""
+        """Return the solver, which the first fit to ask for it makes."""
         with self._lock:
             self._solver = self._solver or make()
             return self._solver
 
     def share(
-        self, matrix: KernelMatrix, room: int, sizes: Indices, groups: Indices | None
+        self, matrix: KernelMatrix, budget: int, sizes: Indices, groups: Indices | None
     ) -> KernelMatrix:
-        """The matrix, computed in full if problems of these `sizes` would soon pay that back.
+        """Return the matrix, computed in full if problems of these `sizes` would soon repay that.
 
         Rows of one of the `groups` are read together, so they are stored together.
         """
@@ -50,7 +50,7 @@ class Workspace:
         saved = sizes @ np.minimum(sizes, SURE_ROWS) * (work - STORED_WORK)
         if (
             searched or saved > n * n * (work / 2 + KEEPING_WORK)
-        ) and n * n * matrix.dtype.itemsize <= room:
+        ) and n * n * matrix.dtype.itemsize <= budget:
             order = np.arange(n) if groups is None else groups.argsort(kind="stable")
             with Team(self._threads) as team:
                 matrix = matrix.stored(order, team)
@@ -68,8 +68,8 @@ class Memory:
         return solver(problem, control)
 
 
-class Path(Memory):
-    """For fits on the same rows as C rises."""
+class RegularisationPath(Memory):
+    """Starts each fit on the same rows from the last one, as C rises."""
 
     wants = WORTH_STARTING
 
@@ -80,9 +80,9 @@ class Path(Memory):
         """Start from the last solution, or return it if C no longer matters."""
         if not _starts_at_zero(problem):
             return solver(problem, control)
-        last, price = self._last.get(key, (None, 1.0))
+        last, cost = self._last.get(key, (None, 1.0))
         if last is not None and last.converged and len(last.ids):
-            beta, ratio = _spread(last, problem), problem.cost[0] / price
+            beta, ratio = _spread(last, problem), problem.cost[0] / cost
             bounded = np.abs(beta) * ratio >= problem.cost * (1 - DUST)
             if not (problem.ridge or bounded.any()):
                 return last
@@ -97,7 +97,7 @@ class Path(Memory):
 
 
 class Refits(Memory):
-    """For a fit on all rows, and then fits that leave some out.
+    """Starts the fits that leave some rows out from a first fit on all rows.
 
     Rows far beyond the first fit's margin would stay beyond it, so the others skip them.
     """
@@ -108,7 +108,7 @@ class Refits(Memory):
         self._first: dict[int, tuple[Solution, Indices]] = {}
 
     def solve(self, key: int, solver: Solver, problem: Any, control: Control) -> Solution:
-        """Of a classification problem."""
+        """Solve a classification problem, on the rows that are near the first fit's margin."""
         if not _starts_at_zero(problem) or len(problem.ids) < WORTH_TRIMMING:
             return solver(problem, control)
         if key not in self._first:
@@ -129,20 +129,20 @@ class Refits(Memory):
 
 @dataclass(frozen=True)
 class WarmStart:
-    """What a fit is handed by the search that it is part of."""
+    """Kernel values and solutions that a search carries from one fit to the next."""
 
-    workspace: Workspace = field(default_factory=Workspace)
+    shared: SharedKernel = field(default_factory=SharedKernel)
     memory: Memory = field(default_factory=Memory)
     team: Team = field(default_factory=lambda: Team(1))  # the fit is cancelled with it
 
 
 def _starts_at_zero(problem: Any) -> bool:
-    """Whether it is a problem in C: those in ν are tied to their start."""
+    """Say whether it is a problem in C: those in ν are tied to their start."""
     return isinstance(problem, DualProblem) and not problem.start.any()
 
 
 def _spread(solution: Solution, problem: DualProblem) -> Floats:
-    """A solution's β on another problem's variables."""
+    """Return a solution's β on another problem's variables."""
     by_row = np.bincount(solution.ids, solution.beta, problem.ids.max() + 1)
     beta: Floats = by_row[problem.ids].clip(problem.lower, problem.upper)
     return beta

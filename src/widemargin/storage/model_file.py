@@ -10,9 +10,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.storage.atomic import replacing
-from widemargin.storage.encoding import decode, encode
+from widemargin.storage.migration import FORMAT_1_READERS
+from widemargin.storage.values import READERS, decode, encode
 
-FORMAT, VERSION = "widemargin model", 1
+FORMAT, VERSION = "widemargin model", 2
 _DOCUMENT = "model.json"
 
 
@@ -26,14 +27,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     The file is replaced atomically. A model that holds code, such as a callable kernel,
     is refused with a ValueError.
     """
-    arrays: list[Any] = []
+    arrays: dict[str, Any] = {}
     document = {"format": FORMAT, "version": VERSION, "model": encode(model, arrays)}
     check_is_fitted(model)
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         # ZipInfo's fixed date makes equal models equal files.
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
-        for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
@@ -44,7 +45,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def read_model(file: BinaryIO, name: object) -> Any:
-    """As `load`, from an open file."""
+    """Read a model from an open file, which errors call by `name`."""
     try:
         return _read(zipfile.ZipFile(file), os.fstat(file.fileno()).st_size)
     except ModelFileError as error:
@@ -71,14 +72,15 @@ def _read(archive: zipfile.ZipFile, size: int) -> Any:
         )
     unread = set(archive.namelist())
 
-    def array(number: int) -> Any:
-        unread.remove(name := f"{number}.npy")
+    def array(key: str | int) -> Any:
+        unread.remove(name := f"{key}.npy")
         with archive.open(name) as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
             if member.read(1):  # the checksum is only tested at the end
                 raise ValueError(f"{name} is too long")
         return values
 
-    model = decode(document["model"], array)
+    older = FORMAT_1_READERS if document["version"] == 1 else {}
+    model = decode(document["model"], {**READERS, **older, "array": array})
     check_is_fitted(model)
     return model

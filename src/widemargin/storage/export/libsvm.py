@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.arrays import Floats, Matrix
-from widemargin.estimators.base import dense
-from widemargin.estimators.multiclass import sides
+from widemargin.compute.matrices import dense
+from widemargin.models.coding import sides
 from widemargin.storage.export.portable import Portable
 
 _KERNELS = {"poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
@@ -65,7 +65,9 @@ def as_libsvm(model: Portable, path: Path) -> tuple[dict[Path, bytes], list[str]
     if count:
         labels = model.classes
         if labels.dtype.kind not in "iufb" or np.abs(labels * 1.0).max() >= 2**31:
-            numbers = ", ".join(f"{k} for {name!r}" for k, name in enumerate(schema.spellings))
+            numbers = ", ".join(
+                f"{k} for {name!r}" for k, name in enumerate(schema.spellings or ())
+            )
             labels = np.arange(count)
             notes.append(f"LIBSVM's labels are whole numbers: {numbers}.")
         head += [f"label {_words(labels.astype(int))}"]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.extras import require
-from widemargin.estimators.base import dense
-from widemargin.estimators.multiclass import sides
+from widemargin.compute.matrices import dense
+from widemargin.models.coding import sides
 from widemargin.readers.names import listing
 from widemargin.storage.export.portable import Portable, check_size
 

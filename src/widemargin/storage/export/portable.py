@@ -10,9 +10,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.estimators.base import SupportVectorMachine, dense
-from widemargin.estimators.kernel_classifier import KernelClassifier
-from widemargin.estimators.multiclass import sides
+from widemargin.compute.matrices import dense
+from widemargin.estimators.base import SupportVectorMachine
 from widemargin.features.encoder import Encoder
 from widemargin.features.inputs import schema_of
 from widemargin.features.schema import Schema
@@ -90,7 +89,7 @@ class Portable:
         for _, step in steps:
             scaling = scaling if step is schema else scaling.then(step)
         calibration, line, cut = getattr(svm, "calibration_", None), None, 0.0
-        if calibration is not None and (calibration.steps or len(svm.classes_) > 2):
+        if calibration is not None and (calibration.knots or len(svm.classes_) > 2):
             raise ValueError(
                 "Cannot export isotonic probabilities, or those of more than two classes. "
                 "Train without probabilities."
@@ -99,7 +98,7 @@ class Portable:
             cut = float(logit(moved.threshold_)) if calibration else moved.threshold_
             cut *= 2 * moved._positive(moved.classes_) - 1
         if calibration is not None:
-            slope, offset = calibration.lines[:, 0].tolist()
+            slope, offset = float(calibration.slopes[0]), float(calibration.offsets[0])
             line, cut = (slope, offset), (cut - offset) / slope
         return cls(schema, scaling, svm, line, cut)
 
@@ -111,7 +110,7 @@ class Portable:
     @property
     def paired(self) -> bool:
         """Whether its problems are the pairs of three classes or more."""
-        return bool(getattr(self.svm, "_paired", False))
+        return len(self.classes) > 0 and bool(self.svm.coding_.paired)
 
     @property
     def weights(self) -> Floats | None:
@@ -120,18 +119,9 @@ class Portable:
 
     def coefficients(self) -> Matrix:
         """Of a kernel model: [support vector, problem]."""
-        dual = dense(self.svm.dual_coef_)
-        if not (self.paired and isinstance(self.svm, KernelClassifier)):
-            return dual.T
-        own, pairs = (
-            np.arange(len(dual) + 1).repeat(self.svm.n_support_),
-            sides(len(dual) + 1, True),
-        )
-        check_size(len(own) * len(pairs))
-        first, second = pairs.T
-        return (own[:, None] == first) * dual[second - 1].T + (own[:, None] == second) * dual[
-            first
-        ].T
+        support = self.svm.model_.support
+        check_size(len(support.indices) * support.n_problems)
+        return support.by_problem().T
 
 
 def check_size(values: int) -> None:

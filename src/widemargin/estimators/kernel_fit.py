@@ -1,0 +1,185 @@
+"""Solve an estimator's problems under its kernel, and gather the solutions into a model."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
+
+from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.compute.cluster import cluster_threads, spread
+from widemargin.compute.matrices import dense
+from widemargin.compute.memory import memory_limit
+from widemargin.compute.threads import thread_count, usable_cores
+from widemargin.estimators.attributes import SupportAttributes
+from widemargin.estimators.base import Fit, TrainingSet, with_parameters
+from widemargin.estimators.multiclass import BinaryProblems
+from widemargin.estimators.weights import weighted_variance
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.models.base import Model
+from widemargin.models.kernel import CustomKernelModel, KernelModel, call_kernel
+from widemargin.models.linear import LinearModel
+from widemargin.models.support import Support
+from widemargin.solvers.batch import Settings, solve_all
+from widemargin.solvers.choice import SvmType, kernel_solver
+from widemargin.solvers.problem import ScalingError, Solution
+from widemargin.solvers.reuse import WarmStart
+from widemargin.solvers.tasks import Solver, Tasks
+
+CACHE_SHARE = 0.25  # of the memory that the process may use, shared with sibling workers
+
+
+@with_parameters
+class KernelParameters(SupportAttributes):
+    """The parameters that all exact kernel estimators take, as `SVC` describes them."""
+
+    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    degree: int = 3
+    gamma: str | float = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    cache_size: float | None = None
+    max_iter: int = -1
+
+
+@dataclass(frozen=True)
+class KernelFitter:
+    """One formulation under one kernel: all that a cluster's worker needs besides the rows."""
+
+    svm_type: SvmType
+    kernel: Kernel | Callable[[Any, Any], Any] | str  # the strings are "linear" and "precomputed"
+    cache_size: float | None
+
+    @classmethod
+    def of(cls, svm: KernelParameters, svm_type: SvmType, data: TrainingSet) -> Self:
+        """Take an estimator's parameters, and settle its gamma on the training rows."""
+        if callable(svm.kernel) or svm.kernel in ("linear", "precomputed"):
+            return cls(svm_type, svm.kernel, svm.cache_size)
+        return cls(svm_type, resolve_kernel(svm, data.X, data.weights), svm.cache_size)
+
+    def fit_classes(
+        self, X: Matrix, problems: BinaryProblems, tasks: Tasks, settings: Settings
+    ) -> Fit:
+        """Solve a classifier's binary problems."""
+        solutions = self._solve(X, tasks, settings, problems.codes)
+        ids = np.concatenate([each.ids for each in solutions])
+        used = np.flatnonzero(np.bincount(ids))
+        used = used[np.argsort(problems.codes[used], kind="stable")]
+        counts = np.bincount(problems.codes[used], minlength=problems.n_classes)
+        coefficients = _libsvm_layout(problems, solutions, ids, used)
+        support = self._support(X, used, coefficients, counts, problems.coding.paired)
+        weights = None
+        if self.kernel == "linear":
+            weights = problems.spread_coefficients([each.weights for each in solutions])
+        model = self._model(support, problems.intercepts(solutions), weights)
+        iterations = problems.spread([each.iterations for each in solutions])
+        return Fit(model, solutions, iterations, problems.margins(solutions))
+
+    def fit_single(self, X: Matrix, task: Tasks, settings: Settings, level: float = 0.0) -> Fit:
+        """Solve one problem, in which a row may have two variables. `level` joins the intercept."""
+        (solution,) = self._solve(X, task, settings, None)
+        beta = np.bincount(solution.ids, solution.beta).astype(np.float64)
+        used = beta.nonzero()[0]
+        support = self._support(X, used, beta[used][None], np.array([len(used)]), False)
+        weights = None if solution.weights is None else solution.weights[None]
+        intercepts = solution.intercepts.mean(keepdims=True) + level  # between a tube's two sides
+        return Fit(self._model(support, intercepts, weights), [solution], solution.iterations)
+
+    def _solve(
+        self, X: Matrix, tasks: Tasks, settings: Settings, codes: Indices | None
+    ) -> list[Solution]:
+        if (total := len(tasks.keys)) > 1 and (count := min(cluster_threads(), total)):
+            seconds = settings.deadline - time.monotonic()
+            portable = replace(settings, threads=1, deadline=seconds, report=None, warm_start=None)  # type: ignore[arg-type]
+            shares = [tasks.take(slice(k, None, count)) for k in range(count)]
+            parts = spread(partial(self._solve_on_worker, portable), X, shares)
+            return [parts[k % count][k // count] for k in range(total)]
+        shared, budget = settings.warm_start.shared, cache_bytes(self.cache_size)
+
+        def matrix() -> KernelMatrix:
+            if callable(self.kernel):
+                return KernelMatrix.of_values(call_kernel(self.kernel, X, X))
+            if self.kernel == "precomputed":
+                return KernelMatrix.of_values(X)
+            kernel = self.kernel if isinstance(self.kernel, Kernel) else Kernel("poly")
+            return shared.share(KernelMatrix.of_rows(X, kernel), budget, tasks.sizes, codes)
+
+        def solver() -> Solver:
+            each = budget // min(settings.threads, total)
+            return kernel_solver(
+                self.svm_type, matrix, each, X if self.kernel == "linear" else None
+            )
+
+        return solve_all(shared.solver(solver), tasks, settings)
+
+    def _solve_on_worker(self, settings: Settings, X: Matrix, tasks: Tasks) -> list[Solution]:
+        deadline = time.monotonic() + settings.deadline  # a worker has a clock of its own
+        own = replace(settings, deadline=deadline, warm_start=WarmStart())
+        return self._solve(X, tasks, own, None)
+
+    def _support(
+        self, X: Any, used: Indices, coefficients: Floats, counts: Indices, paired: bool
+    ) -> Support:
+        if callable(self.kernel):
+            vectors = _safe_indexing(X, used)
+        else:
+            vectors = np.empty((0, 0)) if self.kernel == "precomputed" else as_vectors(X[used])
+        shape = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
+        indices, sizes = used.astype(np.int32), counts.astype(np.int32)
+        return Support(indices, vectors, coefficients, sizes, shape, paired)
+
+    def _model(self, support: Support, intercepts: Floats, weights: Floats | None) -> Model:
+        if isinstance(self.kernel, Kernel):
+            return KernelModel(kernel=self.kernel, support=support, intercepts=intercepts)
+        if self.kernel == "linear":
+            weights = dense(support.coefficients @ support.vectors) if weights is None else weights
+            return LinearModel(weights=weights, intercepts=intercepts, support=support)
+        function = self.kernel if callable(self.kernel) else None
+        return CustomKernelModel(function=function, support=support, intercepts=intercepts)
+
+
+def resolve_kernel(svm: Any, X: Matrix, weights: Floats) -> Kernel:
+    """Return an estimator's built-in kernel, with a number for its gamma."""
+    gamma = svm.gamma
+    if isinstance(gamma, str):
+        with np.errstate(all="ignore"):
+            variance = weighted_variance(X, weights) if gamma == "scale" else 1.0
+        if not variance < np.inf:
+            raise ScalingError
+        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+    return Kernel(str(svm.kernel), float(gamma), float(svm.coef0), int(svm.degree))
+
+
+def cache_bytes(cache_size: float | None) -> int:
+    """Return the memory for kernel values, given that parameter in megabytes."""
+    if cache_size is None:
+        return int(CACHE_SHARE * memory_limit() * thread_count(None) / usable_cores())
+    return int(min(cache_size * 2**20, memory_limit()))
+
+
+def as_vectors(rows: Matrix) -> Matrix:
+    """Return rows in the form in which a model keeps them."""
+    if sp.issparse(rows):
+        return sp.csr_array(rows.astype(np.float64))
+    return np.ascontiguousarray(rows, dtype=np.float64)
+
+
+def _libsvm_layout(
+    problems: BinaryProblems, solutions: Sequence[Solution], ids: Indices, used: Indices
+) -> Floats:
+    """Return the coefficients of the `used` rows, as `Support` describes them."""
+    column, paired = np.empty(len(problems.codes), np.intp), problems.coding.paired
+    column[used] = np.arange(len(used))
+    rows = np.repeat(np.arange(len(solutions)), [len(each.ids) for each in solutions])
+    if paired:
+        own = problems.codes[ids]
+        other = problems.sides[problems.solved].sum(axis=1)[rows] - own
+        rows = other - (other > own)
+    beta = np.zeros((problems.n_classes - 1 if paired else len(solutions), len(used)))
+    beta[rows, column[ids]] = np.concatenate([each.beta for each in solutions])
+    return beta if paired else problems.spread_coefficients(beta)

@@ -1,0 +1,1 @@
+"""Fitted models as frozen values, which predict and know nothing of how they were found."""

@@ -1,0 +1,111 @@
+"""Open model files of format 1. This is the only place that knows that format's names.
+
+Format 1 held each object's whole `vars()`, as its "parameters" and its "state".
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.matrices import dense
+from widemargin.kernels.functions import Kernel
+from widemargin.models.base import Model
+from widemargin.models.calibrator import Calibrator
+from widemargin.models.coding import ClassCoding
+from widemargin.models.kernel import CustomKernelModel, KernelModel
+from widemargin.models.linear import LinearModel
+from widemargin.models.support import Support
+from widemargin.storage.classes import put_together
+
+Attributes = dict[str, Any]
+
+_SVMS = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "NystroemSVC"}
+_SVMS |= {"LinearSVC", "LinearSVR", "SGDSVC"}
+_KEPT = {"n_features_in_", "feature_names_in_", "class_weight_", "class_totals_", "history_"}
+_KEPT |= {"objective_", "dual_gap_", "converged_", "margin_", "n_iter_"}
+
+
+def _upgrade(stored: Mapping[str, Any]) -> Any:
+    name, parameters, state = stored["class"], stored["parameters"], stored["state"]
+    if name == "Calibration":
+        return _calibrator(parameters)
+    if name in ("Bag", "Embedder", "Monitor"):  # dataclasses, whose fields went as parameters
+        return put_together(name, {}, parameters)
+    if name in _SVMS and "intercept_" in state:
+        state = _svm_fields(name, parameters, state)
+    elif name == "OnlineSVC" and "_learners" in state:
+        names = [
+            "weights",
+            "intercepts",
+            "owed",
+            "ages",
+            "means",
+            "variances",
+            "waves",
+            "clocks",
+            "detector",
+        ]
+        learners = dict(zip(names, state["_learners"], strict=True))
+        state["learners_"] = put_together("Learners", {}, learners)
+    elif name == "SearchCV" and "cv_results_" in state:
+        _restore_masks(state["cv_results_"])
+    return put_together(name, parameters, {k: v for k, v in state.items() if k[0] != "_"})
+
+
+def _calibrator(old: Attributes) -> Calibrator:
+    slopes, offsets = old["lines"]
+    return Calibrator(
+        old["sides"], old["weighted"], slopes, offsets, old["steps"], old["sharpness"]
+    )
+
+
+def _svm_fields(name: str, parameters: Attributes, state: Attributes) -> Attributes:
+    fields, paired = {key: state[key] for key in state.keys() & _KEPT}, False
+    if "classes_" in state:
+        scheme, break_ties = parameters["multi_class"], parameters.get("break_ties", True)
+        coding = ClassCoding(state["classes_"], scheme, break_ties, state.get("calibration_"))
+        fields["coding_"], paired = coding, coding.paired and name != "NystroemSVC"
+    fields["model_"] = _model(parameters, state, paired)
+    if "_stream" in state:
+        names = ("pending_penalty", "total_costs", "row_statistics")
+        sums = dict(zip(names, state["_stream"][2:], strict=True))
+        fields["sums_"] = put_together("RunningSums", {}, sums)
+    if "_latest" in state:
+        recent = dict(zip(("scores", "codes", "weights", "unused"), state["_latest"], strict=True))
+        fields["recent_"] = put_together("RecentScores", {}, recent)
+    return fields
+
+
+def _model(parameters: Attributes, state: Attributes, paired: bool) -> Model:
+    intercepts = state["intercept_"]
+    if "coef_" in state:
+        coef = state["coef_"]
+        return LinearModel(
+            weights=coef if sp.issparse(coef) else np.atleast_2d(coef), intercepts=intercepts
+        )
+    support = Support(
+        indices=state["support_"],
+        vectors=state["support_vectors_"],
+        coefficients=dense(state["dual_coef_"]),
+        counts=state["n_support_"],
+        training_shape=state["shape_fit_"],
+        paired=paired,
+    )
+    if (name := parameters["kernel"]) == "linear":
+        return LinearModel(weights=state["_weights"], intercepts=intercepts, support=support)
+    if name == "precomputed":
+        return CustomKernelModel(intercepts=intercepts, support=support)
+    kernel = Kernel(name, state["gamma_"], float(parameters["coef0"]), int(parameters["degree"]))
+    return KernelModel(kernel=kernel, intercepts=intercepts, support=support)
+
+
+def _restore_masks(results: Attributes) -> None:
+    """Mask each parameter's column where a candidate did not set it; format 1 lost those masks."""
+    for column in [key for key in results if key.startswith("param_")]:
+        unset = [column.removeprefix("param_") not in params for params in results["params"]]
+        results[column] = np.ma.array(results[column], mask=unset)
+
+
+FORMAT_1_READERS: Mapping[str, Callable[[Any], Any]] = {"estimator": _upgrade, "dtype": np.dtype}
