@@ -152,7 +152,10 @@ def test_searches_and_pairs_spread_over_a_cluster(client):
         here = [elsewhere.submit(clone(model).fit, X, y).result() for model in models]
     with get_task_stream(client) as stream:
         spread = [model.fit(X, y) for model in models]
-    assert {task["key"].partition("-")[0] for task in stream.data} >= {"_solve_on_worker", "_run_part"}
+    assert {task["key"].partition("-")[0] for task in stream.data} >= {
+        "_solve_on_worker",
+        "_run_part",
+    }
     assert_allclose(spread[0].decision_function(X), here[0].decision_function(X), atol=1e-6)
     assert_allclose(*(each[1].cv_results_["mean_test_score"] for each in (spread, here)))
 

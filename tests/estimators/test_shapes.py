@@ -99,7 +99,9 @@ def test_so_do_easy_problems_of_several_blocks(model, monkeypatch):
         patch.setattr(KernelSolver, "__call__", None)
         stacked = fitted(model, X, y, tol=1e-5, cache_size=1)  # which keeps the blocks small
     monkeypatch.setattr(KernelSolver, "stacked_work", lambda _, sizes: np.full(len(sizes), np.inf))
-    assert_allclose(stacked.problem_scores(X), fitted(model, X, y, tol=1e-5).problem_scores(X), atol=2e-3)
+    assert_allclose(
+        stacked.problem_scores(X), fitted(model, X, y, tol=1e-5).problem_scores(X), atol=2e-3
+    )
 
 
 def test_empty_columns_get_no_weight():
