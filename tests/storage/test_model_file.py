@@ -12,11 +12,12 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import KFold, RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.samples import CLASSIFIERS, OTHERS, blobs, each, fitted, sample_for, scores
-from widemargin import SVC, load, save
+from widemargin import SVC, SearchCV, load, save
 from widemargin.storage.model_file import ModelFileError
 
 
@@ -111,3 +112,63 @@ def test_damage_is_refused_or_harmless(stored, where, change):
     except ModelFileError:
         return
     assert_array_equal(model.decision_function(X), load(stored).decision_function(X))
+
+
+def rewritten(source, target, edit):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        document = json.loads(old.read("model.json"))
+        edit(document["model"]["object"]["fields"])
+        for name in old.namelist():
+            new.writestr(name, json.dumps(document) if name == "model.json" else old.read(name))
+    return target
+
+
+def swap_arrays(fields):
+    support = fields["model_"]["object"]["fields"]["support"]["object"]["fields"]
+    support["vectors"], support["coefficients"] = support["coefficients"], support["vectors"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda fields: fields.update(objective_="small"), "objective_ cannot be a str"),
+        (lambda fields: fields.update(_private=1), "no field '_private'"),
+        (lambda fields: fields.pop("model_"), "not fitted"),
+        (swap_arrays, "coefficients must be an array of shape"),
+    ],
+)
+def test_fields_are_checked_by_name_type_and_shape(stored, tmp_path, edit, cause):
+    with pytest.raises(ModelFileError, match=cause):
+        load(rewritten(stored, tmp_path / "edited", edit))
+
+
+def test_a_refit_keeps_nothing_of_the_fit_before(tmp_path):
+    X, y = blobs()
+    refit = SVC(kernel=rbf_kernel).fit(*blobs(seed=1)).set_params(kernel="rbf").fit(X, y)
+    save(refit, tmp_path / "refit")
+    save(SVC().fit(X, y), tmp_path / "fresh")
+    assert (tmp_path / "refit").read_bytes() == (tmp_path / "fresh").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "cv", [KFold(3), RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=0)], ids=repr
+)
+def test_a_search_keeps_its_splitter_and_its_masks(cv, tmp_path):
+    grids = [{"C": range(1, 3)}, {"gamma": [0.1], "kernel": ["poly"]}]
+    search = SearchCV(SVC(), grids, cv=cv).fit(*blobs())
+    save(search, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert (repr(loaded.cv), loaded.params) == (repr(cv), grids)
+    for name in ("param_C", "param_gamma", "param_kernel"):
+        assert loaded.cv_results_[name].tolist() == search.cv_results_[name].tolist()
+    assert loaded.cv_results_["param_C"].tolist() == [1, 2, None]
+
+
+@pytest.mark.parametrize("strategy", ["mean", "most_frequent", "constant"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_imputer_fills_as_before(strategy, dtype, tmp_path):
+    X, y = blobs()
+    X = np.where(X > 1, np.nan, X).astype(dtype)
+    model = make_pipeline(SimpleImputer(strategy=strategy), SVC()).fit(X, y)
+    save(model, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model")[0].transform(X), model[0].transform(X), strict=True)

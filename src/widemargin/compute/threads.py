@@ -38,7 +38,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 @cache
 def usable_cores() -> int:
-    """The cores of this process, after affinity and container quotas."""
+    """Count the cores of this process, after affinity and container quotas."""
     return int(joblib.cpu_count())
 
 
@@ -57,7 +57,7 @@ class Team:
             self._pool.shutdown()
 
     def subteam(self, size: int) -> "Team":
-        """A team for one of this team's tasks; it is cancelled when this one is."""
+        """Return a team for one of this team's tasks; it is cancelled when this one is."""
         return Team(size, self)
 
     def checkpoint(self) -> None:
@@ -116,12 +116,13 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._controller: Any = None
         self._limiter: Any = None
-        self.reset()
+        self._lock, self._holders = threading.Lock(), 0
 
     def reset(self) -> None:
         """Forget the fits of other threads, which a forked child does not have."""
-        self._lock = threading.Lock()
-        self._holders = 0
+        if self._holders:
+            self._restore()
+        self._lock, self._holders = threading.Lock(), 0
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -131,6 +132,7 @@ class _BlasLimit:
                     user_api="blas"
                 )
                 self._limiter = self._controller.limit(limits=1)
+                self._give_up_control()
             self._holders += 1
         try:
             yield
@@ -138,7 +140,19 @@ class _BlasLimit:
             with self._lock:
                 self._holders -= 1
                 if self._holders == 0:
-                    self._limiter.restore_original_limits()
+                    self._restore()
+
+    def _restore(self) -> None:
+        self._limiter.restore_original_limits()
+        self._give_up_control()
+
+    def _give_up_control(self) -> None:
+        """Let any thread change the limit next.
+
+        threadpoolctl ignores all but the thread that last set it, until that one leaves a `with`.
+        """
+        with self._controller.select(user_api=[]).limit():
+            pass
 
 
 single_threaded_blas = _BlasLimit()
