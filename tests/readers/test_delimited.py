@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from widemargin.readers import files
+from widemargin.readers import delimited, files
+from widemargin.readers.dialect import Dialect, Expected
 
 CLEAN = "width,big size,kind\n1.5,1200,cat\n-2.25,35000.5,dog\n3,,cat\n0.5,7,dog\n"
 X = [[1.5, 1200], [-2.25, 35000.5], [3, np.nan], [0.5, 7]]
@@ -49,12 +50,18 @@ SAME = {
     "label case": CLEAN.replace(",,cat", ",,Cat."),
     "row numbers": "," + HEADER + "".join(f"{k},{row}" for k, row in enumerate(ROWS)),
     "R's row names": HEADER + "".join(f'"{k}",{row}' for k, row in enumerate(ROWS)),
+    "totals in the second column": CLEAN + ",Total:,\n",
+    "joined files": HEADER + "".join(ROWS[:2]) + "\ufeff" + HEADER.upper() + "".join(ROWS[2:]),
+    "units": HEADER + "cm,(m^2),\n" + BODY,
+    "error cell": CLEAN.replace(",,", ",#DIV/0!,"),
     "a row without a label": CLEAN + "4,4,\n",
 }
 
 
+@pytest.mark.parametrize("wide", [1, 1000], ids=["as wide", "as narrow"])
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
-def test_forms_of_one_table(read, content):
+def test_forms_of_one_table(read, content, wide, monkeypatch):
+    monkeypatch.setattr(delimited, "WIDE", wide)
     examples = read(content)
     assert_array_equal(examples.X, X)
     assert examples.y.tolist() == ["cat", "dog", "cat", "dog"]
@@ -79,6 +86,8 @@ def test_compression_encoding_and_no_header(read):
         (CLEAN.replace("35000.5", "inf"), "row 2, column 'big size': 'inf'"),
         (CLEAN.replace("3,,", "3,"), "row 3 has 2 cells where the others have 3"),
         (CLEAN.replace("1.5,1200", "1.5"), "row 1 has 2 cells"),
+        (CLEAN + "kind,width,big size\ncat,1,2\n", "row 5 repeats the header in another order"),
+        (CLEAN.replace("1.5,1200", "wide,lots"), "row 1, column 'width': 'wide'"),
         (CLEAN.replace("dog", "cat"), "two classes or more"),
         (CLEAN.replace("big size", "width"), "Columns 1 and 2 are both named"),
         (CLEAN.replace("cat", "café").encode("cp1252"), "--encoding"),
@@ -87,7 +96,9 @@ def test_compression_encoding_and_no_header(read):
         ("a,kind\n" + "".join(f"{k % 3},{k}\n" for k in range(80)), "identifiers or quantities"),
     ],
 )
-def test_errors_name_the_cause(read, content, cause):
+@pytest.mark.parametrize("wide", [1, 1000], ids=["as wide", "as narrow"])
+def test_errors_name_the_cause(read, content, cause, wide, monkeypatch):
+    monkeypatch.setattr(delimited, "WIDE", wide)
     with pytest.raises(ValueError, match=cause):
         read(content)
 
@@ -95,6 +106,55 @@ def test_errors_name_the_cause(read, content, cause):
 def test_an_ambiguous_mark_is_settled_by_the_option(read):
     assert read("a;kind\n1.234;x\n12;y\n", decimal=",").X.tolist() == [[1234], [12]]
     assert read("a;kind\n1.234;x\n12;y\n", decimal=".").X.tolist() == [[1.234], [12]]
+
+
+@pytest.mark.parametrize(
+    ("form", "note"),
+    [
+        ("totals", "holds totals"),
+        ("joined files", "repeat the header"),
+        ("units", "holds units"),
+        ("error cell", "#DIV/0!"),
+    ],
+)
+def test_what_is_not_taken_as_data_gets_a_note(read, form, note):
+    assert sum(note in each for each in read(SAME[form]).notes) == 1
+
+
+def chunks_of(path, text, **expected):
+    path.write_text(text)
+    return list(files.read_chunks(path, Dialect(), Expected(**expected)))
+
+
+@pytest.mark.parametrize("block", [len(CLEAN) - 2, len(CLEAN) + 5, 1000])
+def test_totals_are_left_out_of_chunks_only_at_the_end(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(files, "BLOCK", block)
+    for tail, rows in (("Total,1,\n", 4), ("Total,1,\n3,4,cat\n", 6), ("Total,1,\n" * 2, 6)):
+        assert sum(map(len, chunks_of(tmp_path / "a", CLEAN + tail, chunked=True))) == rows
+
+
+TEXTS = ["Good, on the whole", "so; so", "", 'a "fine" text', "two\nlines", "a b c d e f g"]
+
+
+@pytest.mark.parametrize("title", ["", "Reviews, 2030\n\n"])
+def test_a_known_header_makes_one_column_of_texts(tmp_path, title):
+    csv.writer(text := io.StringIO()).writerows([each] for each in ["Review text", *TEXTS])
+    expected = {"names": ("review_text", "stars"), "lone_text": True}
+    (table,) = chunks_of(tmp_path / "a", title + text.getvalue(), **expected)
+    assert (table.header, table.text(0).to_pylist()) == (["Review text"], TEXTS)
+
+
+def test_lines_of_text_need_no_quotes_and_no_header(tmp_path):
+    lines = ["one, two, three", "a text that names its column", "four, five, six"]
+    for header in ([], ["text"]):
+        text = "\n".join(header + lines)
+        (table,) = chunks_of(tmp_path / "a", text, names=("text",), lone_text=True)
+        assert table.text(0).to_pylist() == lines
+
+
+def test_one_column_may_have_decimal_commas(tmp_path):
+    (table,) = chunks_of(tmp_path / "a", "depth\n1,5\n2,25\n", names=("depth", "kind"))
+    assert table.numbers([0]).tolist() == [[1.5], [2.25]]
 
 
 def test_a_running_number_is_no_feature(read):

@@ -1,5 +1,6 @@
 """LIBSVM files are read sparsely, and a bad line is named."""
 
+import numpy as np
 import pytest
 
 
@@ -19,3 +20,15 @@ def test_libsvm_keeps_only_the_indices_that_occur(read):
 def test_a_bad_line_is_named(read, content, line):
     with pytest.raises(ValueError, match=f"Line {line} must list"):
         read(content)
+
+
+def test_a_precomputed_kernel_is_not_taken_for_features(read):
+    X = np.random.default_rng(0).random((6, 6))
+
+    def text(matrix):
+        rows = (" ".join(f"{j}:{v:g}" for j, v in enumerate([k, *row])) for k, row in matrix)
+        return "".join(f"{k % 2} {row}\n" for k, row in enumerate(rows))
+
+    with pytest.raises(ValueError, match="precomputed kernel"):
+        read(text(list(enumerate(X @ X.T, 1))[::-2]), None)
+    assert read(text(enumerate(X, 1)), None).X.shape == (6, 7)

@@ -28,7 +28,8 @@ def predict(
     model
         A model file.
     data
-        Rows with the model's columns, a picture or a folder; - is standard input.
+        Rows with the model's columns, a picture or a folder; - is standard input. A name may have
+        wildcards.
     more
         Further files of the same kind.
     output
@@ -37,15 +38,17 @@ def predict(
         A column to copy across, such as an identifier. Repeat it for more.
     """
     from widemargin.readers.files import naming
+    from widemargin.readers.sampling import expand
     from widemargin.readers.writing import write_csv
     from widemargin.storage import atomic, model_file
     from widemargin.training.predict import Predictor
 
-    atomic.check_outputs([output], [model, data, *more])
+    paths = expand([data, *more])
+    atomic.check_outputs([output], [model, *paths])
     predictor = Predictor.of(model_file.load(model))
 
     def chunks() -> Iterator[Any]:
-        for path in (data, *more):
+        for path in paths:
             with naming(path):
                 for records in predictor.chunks(path, dialect, keep):
                     display.show_notes(records.notes)

@@ -1,8 +1,10 @@
 """The `widemargin` command. Each command imports what it needs, so that `--help` is quick."""
 
 import gc
+import io
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -38,6 +40,9 @@ for place, command in enumerate(COMMANDS):
 def run() -> None:
     """Run the command line as a whole process, and exit with its status."""
     gc.set_threshold(200_000)  # imports and rows make many objects and few cycles
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), _unwind)
     status = main()
     gc.freeze()  # or the interpreter would go through them all on its way out
     sys.exit(status)
@@ -47,6 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A user's error is one message and a non-zero exit."""
     # Arrow's own allocator reserves a gigabyte of address space, which `ulimit -v` counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # escape what the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _complain("Warning", message)
         logger, teller = logging.getLogger("widemargin"), logging.StreamHandler()
@@ -64,6 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finally:
             logger.removeHandler(teller)
     return 0
+
+
+def _unwind(number: int, frame: object) -> None:
+    """End as Ctrl-C does, by an exception, so that threads stop and partial files are removed."""
+    raise SystemExit(128 + number)
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """How much memory this process may use."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -18,8 +19,13 @@ def memory_limit() -> int:
     limits = [psutil.virtual_memory().total]
     if sys.platform == "linux":
         limits += cgroup_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
-        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
-    return int(min(limit for limit in limits if limit > 0))
+    return int(min(limit for limit in [*limits, address_space_limit()] if limit > 0))
+
+
+def address_space_limit() -> float:
+    """Return `ulimit -v` in bytes, which also counts memory that is reserved but never used."""
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if sys.platform == "linux" else -1
+    return float(limit) if limit > 0 else math.inf
 
 
 def cgroup_limits(membership: Path, mount: Path) -> Iterator[int]:

@@ -13,7 +13,7 @@ class Dialect:
     Parameters
     ----------
     format
-        By default the file's ending decides, and anything else is delimited text or LIBSVM.
+        By default the file's ending decides, and anything else is delimited text, LIBSVM or ARFF.
     separator
         The character between cells, or "tab".
     decimal

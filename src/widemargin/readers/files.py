@@ -16,15 +16,17 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from widemargin.readers import folders, structured
+from widemargin.readers.arff import is_arff, read_arff
 from widemargin.readers.delimited import read_delimited
 from widemargin.readers.dialect import Dialect, Expected
+from widemargin.readers.excel import read_excel
 from widemargin.readers.layout import LONGEST_ROW
 from widemargin.readers.libsvm import SparseTable, is_libsvm, read_libsvm
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table, as_column
+from widemargin.readers.tidying import without_totals
 
 Records: TypeAlias = Table | SparseTable | Pictures
 
@@ -36,7 +38,7 @@ _FORMATS = {
     ".npz": "npz",
 }
 _BINARY_READERS: dict[str, Callable[[BinaryIO, Dialect, Expected], Iterator[Records]]] = {
-    "excel": structured.read_excel,
+    "excel": read_excel,
     "parquet": structured.read_parquet,
     "npz": structured.read_npz,
 }
@@ -64,12 +66,13 @@ _UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
 
 def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Records]:
     """Read a file's rows in order, some at a time; "-" is standard input."""
-    count = 0
+    count, told = 0, set[str]()
     try:
-        for records in _chunks(path, dialect, expected):
+        for records in without_totals(filter(len, _chunks(path, dialect, expected))):
             count += len(records)
             if len(records):
-                yield records
+                yield replace(records, notes=[note for note in records.notes if note not in told])
+                told.update(records.notes)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         if getattr(error, "filename", None):
             raise
@@ -79,19 +82,8 @@ def read_chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Re
 
 
 def read_records(path: Path, dialect: Dialect, expected: Expected) -> Records:
-    """Read all of a file, less a last row of totals."""
-    table = joined(list(read_chunks(path, dialect, expected)))
-    if not isinstance(table, Table) or table.labels is not None:
-        return table
-    cells = table.text(0)
-    last = cells[-1].as_py()
-    if (
-        last.lower().rstrip(":") in ("total", "totals", "grand total")
-        and 0 < pc.index(cells, last).as_py() == len(cells) - 1
-    ):
-        notes = ["The last row holds totals, and is left out."]
-        return replace(table, columns=[column[:-1] for column in table.columns], notes=notes)
-    return table
+    """Read all of a file."""
+    return joined(list(read_chunks(path, dialect, expected)))
 
 
 @contextmanager
@@ -109,7 +101,9 @@ def _chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Record
     name = path.stem if path.suffix.lower() in _UNPACKERS else path.name
     idx = "idx" if "idx3" in name and name.endswith("ubyte") else "text"
     kind = dialect.format or _FORMATS.get(Path(name).suffix.lower(), idx)
-    if path.is_dir():
+    if path.is_dir() and (parts := folders.parts_of(path)):
+        yield from _part_chunks(path, parts, dialect, expected)
+    elif path.is_dir():
         yield from folders.read_folder(path, dialect, expected)
     elif folders.is_picture(path) or (expected.documents and path.suffix.lower() == ".txt"):
         path.stat()
@@ -117,6 +111,20 @@ def _chunks(path: Path, dialect: Dialect, expected: Expected) -> Iterator[Record
     else:
         with _opened(path) as file:
             yield from _file_chunks(file, path, kind, dialect, expected)
+
+
+def _part_chunks(
+    folder: Path, parts: list[Path], dialect: Dialect, expected: Expected
+) -> Iterator[Records]:
+    first, count = None, 0
+    for part in parts:
+        with naming(part.relative_to(folder)):
+            for table in _chunks(part, dialect, expected):
+                if isinstance(table, Table):
+                    table = folders.with_partition(table, part.relative_to(folder))
+                    first = first or table.between(0, 1)
+                    yield replace(aligned(first, table), first_row=count)
+                    count += len(table)
 
 
 def _file_chunks(
@@ -141,13 +149,17 @@ def _file_chunks(
         except Exception as error:  # each format's library has its own errors for damage
             if type(error) in (ValueError, MemoryError):
                 raise
-            raise ValueError(f"It is damaged, or its format is not {kind} ({error}).") from None
+            raise ValueError(
+                f"It is damaged, too large, or its format is not {kind} ({error})."
+            ) from None
     else:
         blocks = _blocks(file, dialect.encoding)
-        start = next(blocks, "").removeprefix("\ufeff")
+        start = next(blocks, "")
         blocks = itertools.chain([start], blocks)
         if kind == "jsonl" or (dialect.format is None and start.startswith('{"')):
             yield from structured.read_json_lines(blocks, dialect, expected)
+        elif is_arff(start):
+            yield from read_arff(blocks, dialect)
         elif dialect.separator is None and not expected.lone_text and is_libsvm(start):
             yield from read_libsvm(blocks)
         else:
@@ -172,7 +184,7 @@ def _blocks(file: Any, encoding: str) -> Iterator[str]:
                     raise ValueError(f"It has a line of over {LONGEST_ROW:,} characters.")
                 if "\0" in block:
                     raise ValueError("It holds NUL characters. If it is UTF-16, give --encoding.")
-                yield block
+                yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # also of joined files
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"It is not {encoding} text ({error}). Name its encoding with --encoding, such as "
@@ -192,7 +204,24 @@ def joined(parts: Sequence[Any]) -> Records:
     last: Table = parts[-1]
     columns = [_joined_column(parts, place) for place in range(len(last.columns))]
     decimal = next(filter(None, (part.decimal for part in parts)), None)
-    return replace(last, columns=columns, labels=labels, decimal=decimal, first_row=0)
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    return replace(last, columns=columns, labels=labels, decimal=decimal, first_row=0, notes=notes)
+
+
+def aligned(first: Records, other: Records) -> Any:
+    """Return another file's rows with the first file's columns, which are matched by name."""
+    if isinstance(first, SparseTable) and isinstance(other, SparseTable):
+        return other
+    if not (isinstance(first, Table) and isinstance(other, Table)):
+        raise ValueError("Only tables, or LIBSVM files, can be read together or in passes.")
+    if first.header and other.header and first.header != other.header:
+        columns = [other.columns[other.place(name)] for name in first.header]
+        return replace(other, header=first.header, columns=columns)
+    if len(first.columns) != len(other.columns):
+        raise ValueError(
+            f"One file has {len(first.columns)} columns, and another {len(other.columns)}."
+        )
+    return replace(other, header=first.header or other.header)
 
 
 def _joined_column(parts: Sequence[Table], place: int) -> pa.ChunkedArray:

@@ -1,7 +1,12 @@
-"""Read pictures or documents that are files of their own. A subfolder's name is their label."""
+"""Read a folder: of pictures or documents, labelled by their subfolders, or of a table's parts."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
 
 from widemargin.readers.dialect import Dialect, Expected
 from widemargin.readers.names import listing
@@ -11,11 +16,34 @@ from widemargin.readers.table import Table, as_column
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
 CHUNK_FILES = 2000
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+_PART = re.compile(r"\.(parquet|pq)$|^part[-.]\d+.*\.(csv|json)(\.\w+)?$", re.I)
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_picture(path: Path) -> bool:
     """Say whether a file's ending is that of a picture."""
     return path.suffix.lower() in PICTURE_ENDINGS
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """List a folder's files if they are the parts of one table, as Spark or Arrow writes it."""
+    paths = [path for path in sorted(_files_in(folder)) if not _is_bookkeeping(path, folder)]
+    if not all(_PART.search(path.name) for path in paths):
+        return []
+    return [path for path in paths if path.stat().st_size]
+
+
+def with_partition(table: Table, part: Path) -> Table:
+    """Add the columns that a part has in its subfolders' names, such as `year=2030/`."""
+    pairs = [map(unquote, name.split("=", 1)) for name in part.parent.parts if "=" in name]
+    names, columns = list(table.names), list(table.columns)
+    for name, value in pairs:
+        if name not in names:
+            names.append(name)
+            columns.append(
+                as_column(pa.repeat("" if value == _NO_PARTITION else value, len(table)))
+            )
+    return replace(table, header=table.header and names, columns=columns)
 
 
 def read_folder(folder: Path, dialect: Dialect, expected: Expected) -> Iterator[Table | Pictures]:
@@ -48,6 +76,10 @@ def read_files(
                 f"{path} is not {dialect.encoding} text. Name the encoding with --encoding."
             ) from None
     return Table(["file", "text"], [names, as_column(texts)], labels=cells, notes=notes)
+
+
+def _is_bookkeeping(path: Path, folder: Path) -> bool:
+    return any(name.startswith("_") and "=" not in name for name in path.relative_to(folder).parts)
 
 
 def _files_in(folder: Path, depth: int = 0) -> Iterator[Path]:

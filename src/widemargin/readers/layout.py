@@ -11,10 +11,13 @@ from typing import NamedTuple
 from widemargin.readers.dialect import Dialect, Expected
 from widemargin.readers.names import name_key
 from widemargin.readers.numbers import MISSING
+from widemargin.readers.table import check_width
 
 SEPARATORS = "\t;|, "  # on a tie the earlier wins: it is the less likely to be part of a value
 WHOLE_LINE = "\x01"  # the separator of a file in which each line is one cell
 SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 2**20
+TOP_ROWS = 20  # among which a header is looked for
+TITLE_ROWS = 5  # or, in a file of one column, where it could be mistaken for a row
 LONGEST_ROW = 2**24  # characters
 
 _NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?")
@@ -38,6 +41,7 @@ class Layout:
     width: int
     header: list[str] | None
     skipped: int  # lines before the first row of data
+    has_units: bool = False  # whether the last of those lines gives the columns' units
 
 
 def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> Layout:
@@ -46,22 +50,19 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> 
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     for line in itertools.islice(lines, SAMPLE_LINES):
         sample.append(line)
-        if (size := size + len(line)) > SAMPLE_CHARACTERS and len(sample) > 20:
+        if (size := size + len(line)) > SAMPLE_CHARACTERS and len(sample) > TOP_ROWS:
             break
     given = {"tab": "\t", "\\t": "\t"}.get(dialect.separator or "", dialect.separator)
     if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n'):
         raise ValueError(f"--separator takes one character or 'tab', not {given!r}.")
     splits = {separator: _split(sample, separator) for separator in given or SEPARATORS}
+    if given is None and (alone := _lone_column(splits, known, dialect, expected)):
+        return alone
     separator = max(splits, key=lambda separator: _score(splits[separator], separator))
-    rows = splits[separator]
-    if not rows:
+    if not (rows := splits[separator]):
         raise ValueError("It has no rows.")
     width = _usual_width(rows)
-    if expected.lone_text and given is None:
-        named = known & {name_key(cell) for row in rows[:20] for cell in row.cells}
-        alike = separator != " " and all(len(cells) == 2 for _, cells in rows)
-        if not (named or alike or (separator == "\t" and width > 1) or dialect.header):
-            return Layout(WHOLE_LINE, 1, None, 0)
+    check_width(width - 1 if rows[-1].cells[-1] == "" else width)  # less a trailing separator
     first = _first_row([cells for _, cells in rows], width, known)
     (end, top), below = rows[first], [cells for _, cells in rows[first + 1 :]]
     if not (_is_header(top, below, known) if dialect.header is None else dialect.header):
@@ -73,14 +74,16 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> 
             f"Its header has {len(top)} names, but its rows have {width} cells. "
             f"If {separator!r} is not what separates them, give --separator."
         )
-    return Layout(separator, width, (top + [""] * width)[:width], end)
+    header = (top + [""] * width)[:width]
+    if below and _is_units(below[0], below[1:]):
+        return Layout(separator, width, header, rows[first + 1].last_line, has_units=True)
+    return Layout(separator, width, header, end)
 
 
 def infer_decimal(cells: Iterable[str], separator: str) -> str | None:
     """Infer the decimal mark of these cells, if any has one. `1,234` alone could have either."""
     votes, doubtful = Counter[str](), ""
     for cell in cells:
-        cell = cell.strip(" $€£¥%")
         if _EITHER_MARK.fullmatch(cell):
             doubtful = max(doubtful, cell, key=lambda cell: ("," in cell, bool(cell)))
         elif "." in cell or "," in cell:
@@ -113,6 +116,27 @@ def _split(lines: Sequence[str], separator: str) -> list[_Row]:
     return rows
 
 
+def _lone_column(
+    splits: dict[str, list[_Row]], known: set[str], dialect: Dialect, expected: Expected
+) -> Layout | None:
+    """Return the layout of a file whose lines are one cell each, or None if they are not."""
+    tops = [rows[:TOP_ROWS] for mark, rows in splits.items() if mark != " " and rows]
+    if not tops or any(
+        len(row.cells) > 1 and _named(row.cells, known) for row in itertools.chain(*tops)
+    ):
+        return None
+    for place, row in enumerate([] if dialect.header is False else splits[","][:TITLE_ROWS]):
+        unsplit = place == 0 and all(len(top[0].cells) == 1 for top in tops)
+        if _named(row.cells, known) or (unsplit and dialect.header and expected.lone_text):
+            return Layout(WHOLE_LINE, 1, row.cells, row.last_line)
+    if not expected.lone_text or dialect.header:
+        return None
+    labelled = (all(len(row.cells) == 2 for row in splits[mark]) for mark in ";|," if splits[mark])
+    if any(labelled) or (splits["\t"] and _usual_width(splits["\t"]) > 1):
+        return None
+    return Layout(WHOLE_LINE, 1, None, 0)
+
+
 def _usual_width(rows: Sequence[_Row]) -> int:
     counts = Counter(len(row.cells) for row in reversed(rows))  # on a tie, trust the later rows
     return max(counts, key=counts.__getitem__)
@@ -138,13 +162,28 @@ def _is_word(cell: str) -> bool:
 
 
 def _named(cells: list[str], known: set[str]) -> int:
-    return len(known.intersection(name_key(cell) for cell in cells if _is_word(cell)))
+    return len(known.intersection(map(name_key, filter(_is_word, cells)))) if known else 0
+
+
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    return sum(map(_is_number, cells)) > sum(map(_is_word, cells))
+
+
+def _is_units(row: list[str], below: Sequence[list[str]]) -> bool:
+    """Say whether a row has only words that no other has, mostly above columns of numbers."""
+    if any(re.fullmatch(r"\W*\d[\d.,]*\W*", cell) or _is_number(cell) for cell in row):
+        return False
+    columns = zip(row, *(cells for cells in below if len(cells) >= len(row)), strict=False)
+    words = [(word, cells) for word, *cells in columns if _is_word(word)]
+    if any(word in cells for word, cells in words):
+        return False
+    return sum(_mostly_numbers(cells) for _, cells in words) > len(words) / 2
 
 
 def _first_row(rows: Sequence[list[str]], width: int, known: set[str]) -> int:
     """Find the header or, without one, the first row of data, below any titles and notes."""
     above = list(itertools.takewhile(lambda row: sum(map(_is_number, row)) <= len(row) / 2, rows))
-    named = [(_named(cells, known), sum(map(bool, cells))) for cells in above[:20]]
+    named = [(_named(cells, known), sum(map(bool, cells))) for cells in above[:TOP_ROWS]]
     if named and max(named)[0]:
         return named.index(max(named))
     for place, cells in enumerate(rows):
@@ -162,7 +201,6 @@ def _is_header(top: list[str], below: Sequence[list[str]], known: set[str]) -> b
     if len(numbers) > 2 and numbers in (counting[:-1], counting[1:]):
         return True  # pandas names its columns 0, 1, 2, ...
     columns = list(zip(top, *(cells for cells in below if len(cells) >= len(top)), strict=False))
-    for name, *cells in columns:
-        if _is_word(name) and sum(map(_is_number, cells)) > sum(map(_is_word, cells)):
-            return True
+    if any(_is_word(name) and _mostly_numbers(cells) for name, *cells in columns):
+        return True
     return not numbers and not any(name in cells for name, *cells in columns)

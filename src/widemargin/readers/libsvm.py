@@ -2,7 +2,6 @@
 
 import io
 import re
-from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -65,13 +64,40 @@ def read_libsvm(blocks: Iterable[str]) -> Iterator[SparseTable]:
                 numbers.append(line_count)
                 rows.append(" ".join(["0", *words]))
         if (values := _parse(rows)) is None:
-            # The parser does not say where it failed, so find the shortest prefix that fails.
-            bad = bisect(range(len(rows)), False, key=lambda k: _parse(rows[: k + 1]) is None)
+            bad = _first_bad(rows)
             raise ValueError(
                 f"Line {numbers[bad]:,} must list index:value with finite values and rising "
                 f"indices from 0 to {LARGEST_INDEX:,}, but it has {rows[bad][2:82]!r}."
             )
+        if _is_kernel_matrix(values):
+            raise ValueError(
+                "It holds a precomputed kernel, as for svm-train -t 4, and not features. Give the "
+                'features, or pass the matrix to SVC(kernel="precomputed") in Python.'
+            )
         yield SparseTable(values, pa.chunked_array([labels], pa.string()))
+
+
+def _is_kernel_matrix(values: Matrix) -> bool:
+    """Say whether index 0 numbers the first rows, and the columns so numbered are symmetric."""
+    top = values[:20].tocoo()
+    serials = top.data[top.col == 0]
+    if not 2 <= top.shape[0] == len(set(serials)) or (serials % 1).any():
+        return False
+    if serials.min() < 1 or serials.max() >= values.shape[1]:
+        return False
+    kernel = np.zeros((len(serials), len(serials)))
+    for place, serial in enumerate(serials):
+        kernel[top.row[top.col == serial], place] = top.data[top.col == serial]
+    return bool((kernel.diagonal() > 0).any() and np.allclose(kernel, kernel.T, rtol=1e-3))
+
+
+def _first_bad(rows: list[str]) -> int:
+    """Find the first row that fails by halving, because the parser does not say which it was."""
+    if (half := len(rows) // 2) == 0:
+        return 0
+    return (
+        _first_bad(rows[:half]) if _parse(rows[:half]) is None else half + _first_bad(rows[half:])
+    )
 
 
 def _parse(rows: list[str]) -> Matrix | None:

@@ -8,11 +8,22 @@ import pyarrow.compute as pc
 
 from widemargin.compute.arrays import Flags, Floats
 
+SPREADSHEET_ERRORS = (
+    "#div/0!", "#ref!", "#value!", "#name?", "#num!", "#null!", "#n/a", "#spill!", "#calc!",
+)  # fmt: skip
 MISSING = (
-    "", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "missing", "\\n",
+    "", "?", "-", "--", "–", "—", ".", "na", "n/a", "<na>", "nan", "nat", "null", "none", "missing",
+    "\\n", *SPREADSHEET_ERRORS,
 )  # fmt: skip
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}"
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|rs\.?|kr\.?)"
+# Amounts as accountants write them are rewritten, in this order, as plain signed numbers.
+_ACCOUNTING = (
+    (rf"^(?:{_CURRENCY} *[-—]+|[-—]+ *{_CURRENCY})$", "0"),
+    (rf"^([+(-]?) *{_CURRENCY} *| *(?:{_CURRENCY}|%)([)-]?)$", r"\1\2"),
+    (r"^\( *([\d.,].*?) *\)$|^([\d.,' ]+)-$", r"-\1\2"),
+)
 _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 
@@ -29,10 +40,13 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Flags]:
     text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(encoded.dictionary, "NFKC"), BLANKS))
     missing = np.asarray(pc.is_in(text, pa.array(MISSING)))
     truth = pc.take(list(_TRUTH.values()), pc.index_in(text, pa.array(_TRUTH)))
-    text = pc.replace_substring(pc.coalesce(truth.cast(text.type), text), "−", "-")
-    text = pc.replace_substring_regex(text, r"^([+-]?)[$€£¥] ?| ?[$€£%]$", r"\1")
+    text = pc.replace_substring_regex(pc.coalesce(truth.cast(text.type), text), "[−–]", "-")
+    text = pc.replace_substring(text, "’", "'")
+    for form, plain in _ACCOUNTING:
+        text = pc.replace_substring_regex(text, form, plain)
     between = "[, ']" if decimal == "." else "[. ']"
-    grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d?\d?({between}\d\d\d)+(\{decimal}|$)")
+    groups = rf"(\d?({between}\d\d\d)+|({between}\d\d)+{between}\d\d\d)"  # thousands, or lakhs
+    grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d?{groups}(\{decimal}|$)")
     text = pc.if_else(grouped, pc.replace_substring_regex(text, between, ""), text)
     if decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "stray"), ",", ".")

@@ -2,7 +2,6 @@
 
 import glob
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from widemargin.compute.arrays import Floats
-from widemargin.readers.files import Records, joined
+from widemargin.readers.files import Records, aligned, joined
+from widemargin.readers.folders import parts_of
 from widemargin.readers.labels import MOST_CLASSES
 from widemargin.readers.libsvm import SparseTable
-from widemargin.readers.table import Table, distinct
+from widemargin.readers.table import distinct
 
 SAMPLE_VALUES = 2**22
 FEWEST_ROWS, MOST_ROWS = 5000, 200_000
@@ -33,6 +33,8 @@ def expand(patterns: Iterable[Path]) -> list[Path]:
 def unpacked_size(path: Path) -> float:
     """Estimate the bytes that a file's values take, or return 0 if it cannot be read in passes."""
     ending = path.suffix.lower()
+    if path.is_dir():
+        return sum(map(unpacked_size, parts_of(path)))
     if not path.is_file():
         return 0.0
     if ending in (".parquet", ".pq"):
@@ -48,7 +50,7 @@ def unpacked_size(path: Path) -> float:
 
 def as_one(parts: Sequence[Records]) -> Records:
     """Concatenate the rows of several files, matching columns to the first file's by name."""
-    return parts[0] if len(parts) == 1 else joined([_aligned(parts[0], part) for part in parts])
+    return parts[0] if len(parts) == 1 else joined([aligned(parts[0], part) for part in parts])
 
 
 class Sampler:
@@ -66,7 +68,7 @@ class Sampler:
             self._indices = np.union1d(self._indices, records.values.indices)
             length = records.values.nnz / len(records)
         else:
-            length = len(_aligned(records, records).columns)
+            length = len(aligned(records, records).columns)
         self.rows += len(records)
         size = int(np.clip(SAMPLE_VALUES / (length + 1), FEWEST_ROWS, MOST_ROWS))
         keys = self._random.random(len(records))
@@ -103,18 +105,3 @@ class Sampler:
 def _cutoff(keys: Floats, size: int) -> float:
     """Return the value that `size` of the keys are at or below."""
     return float(np.partition(keys, size - 1)[size - 1]) if len(keys) >= size else 1.0
-
-
-def _aligned(first: Records, other: Records) -> Any:
-    if isinstance(first, SparseTable) and isinstance(other, SparseTable):
-        return other
-    if not (isinstance(first, Table) and isinstance(other, Table)):
-        raise ValueError("Only tables, or LIBSVM files, can be read together or in passes.")
-    if first.header and other.header and first.header != other.header:
-        columns = [other.columns[other.place(name)] for name in first.header]
-        return replace(other, header=first.header, columns=columns)
-    if len(first.columns) != len(other.columns):
-        raise ValueError(
-            f"One file has {len(first.columns)} columns, and another {len(other.columns)}."
-        )
-    return other

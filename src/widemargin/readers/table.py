@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
@@ -20,6 +20,7 @@ from widemargin.readers.numbers import BLANKS, parse_numbers
 Result = TypeVar("Result")
 
 MOST_COLUMNS = 200_000
+CHUNK_VALUES = 2**21  # in one chunk of a format that is not read by blocks of text
 THREADED_ROWS = 10_000
 
 
@@ -34,12 +35,10 @@ class Table:
     labels: pa.ChunkedArray | None = None  # where the format holds them apart from the columns
     first_row: int = 0  # of its file, if it is a chunk
     notes: list[str] = field(default_factory=list)
+    kinds: Mapping[str, str] = field(default_factory=dict)  # that the file declares, by name
 
     def __post_init__(self) -> None:
-        if len(self.columns) > MOST_COLUMNS:
-            raise ValueError(
-                f"It has {len(self.columns):,} columns; the limit is {MOST_COLUMNS:,}."
-            )
+        check_width(len(self.columns))
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -79,7 +78,7 @@ class Table:
     def parse(self, place: int) -> tuple[Floats, Flags]:
         """Return a column's numbers, NaN where missing, and flags for cells that are no number."""
         cells = self.columns[place]
-        if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+        if pa.types.is_temporal(cells.type):
             return np.full(len(cells), np.nan), np.asarray(cells.is_valid())
         values, wrong = parse_numbers(cells, self.decimal or ".")
         if wrong.any():  # a column that was pasted in from elsewhere may have the other mark
@@ -129,6 +128,12 @@ class Table:
         return replace(self, columns=[each.take(chosen) for each in self.columns], labels=labels)
 
 
+def check_width(columns: int) -> None:
+    """Refuse a table of too many columns. Readers call this before they build them."""
+    if columns > MOST_COLUMNS:
+        raise ValueError(f"It has {columns:,} columns; the limit is {MOST_COLUMNS:,}.")
+
+
 def distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
     """Return the different texts of these cells, and each cell's index among them."""
     encoded = cells.combine_chunks().dictionary_encode()
@@ -136,16 +141,22 @@ def distinct(cells: pa.ChunkedArray) -> tuple[list[str], Indices]:
 
 
 def as_column(values: Any) -> pa.ChunkedArray:
-    """Convert values to a column of their own type or, if they are mixed or nested, of text."""
+    """Convert values to a column of their own type or, if they are mixed or nested, of text.
+
+    Durations become seconds.
+    """
     with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
         if not isinstance(values, pa.Array | pa.ChunkedArray):
             values = pa.array(values, from_pandas=True)
         cells = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
         if pa.types.is_dictionary(cells.type):
             cells = cells.cast(cells.type.value_type)
-        if pa.types.is_string_view(cells.type):
+        if pa.types.is_duration(cells.type):
+            return pc.divide(cells, pa.scalar(1, pa.duration("s")))
+        if str(cells.type).endswith(("binary", "_view")):
             return cells.cast(pa.large_string())
-        if not pa.types.is_nested(cells.type):
+        opaque = isinstance(cells.type, pa.BaseExtensionType | pa.FixedSizeBinaryType)  # as a UUID
+        if not (opaque or pa.types.is_nested(cells.type)):
             return cells
     if isinstance(values, pa.Array | pa.ChunkedArray):
         values = values.to_pylist()
