@@ -1,13 +1,40 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+# A subset that meets every library that we depend on, for the other environments.
+QUICK := tests/test_docs.py tests/storage tests/readers tests/experiments \
+	tests/estimators/test_in_other_code.py tests/serving/test_prediction.py
+
+.PHONY: demo test test-bounds test-newest test-oldest docs lint benchmark
 
 demo: .venv/core
 	$(BIN)/widemargin demo --report report.html
 
 test: .venv/dev
 	$(BIN)/pytest -q -n 2
+
+# Compiled code checks no bounds, except in this run.
+test-bounds: .venv/dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/compute tests/kernels tests/solvers
+
+# The newest Python on conda-forge, with the newest libraries. ONNX Runtime lags behind Python.
+test-newest: .venv/dev
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-newest --channel conda-forge python
+	$(BIN)/uv pip install --quiet --python .venv-newest --editable '.[dask,serve,test]'
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-newest/numba .venv-newest/bin/python -m pytest -q -n 2 \
+		$(QUICK) --ignore tests/storage/export
+
+# The lower bound of every library that pyproject.toml declares.
+test-oldest: .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip compile --quiet --python .venv-oldest --resolution lowest-direct pyproject.toml \
+		--extra dask --extra embed --extra onnx --extra serve --output-file .venv-oldest/bounds.txt
+	$(BIN)/uv pip install --quiet --python .venv-oldest --constraints .venv-oldest/bounds.txt \
+		--editable '.[dask,embed,onnx,serve,test]'
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-oldest/numba .venv-oldest/bin/python -m pytest -q -n 2 $(QUICK)
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/dev
 	$(BIN)/ruff check .
