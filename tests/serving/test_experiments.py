@@ -11,7 +11,7 @@ from tests.samples import customers
 from widemargin.experiments.experiment import Experiment
 from widemargin.experiments.log import ExperimentLog, Trial, UnknownPrediction
 from widemargin.online import sequential
-from widemargin.serving.service import Service
+from widemargin.serving.service import Query, Service
 from widemargin.serving.settings import Settings
 
 ROWS = json.loads(customers(3000, seed=1).to_json(orient="records", date_format="iso"))
@@ -36,7 +36,9 @@ def start(run, models):
 
 def traffic(service, rows):
     for unit, row in enumerate(rows):
-        service.log.add_outcomes([(service.predict([row], str(unit)).ids[0], row["Left"].upper())])
+        service.log.add_outcomes(
+            [(service.predict(Query([row], str(unit))).ids[0], row["Left"].upper())]
+        )
 
 
 @pytest.mark.parametrize(
@@ -60,12 +62,12 @@ def test_the_verdict(start, run, pair, settings, verdict):
 def test_a_unit_keeps_its_arm_across_restarts_and_counts_once(start):
     first, second, salted = (start("poor", "good", share=0.5, salt=salt) for salt in ("", "", "x"))
     arms = [
-        [each.predict(ROWS[:1], str(unit)).arm for unit in range(40)]
+        [each.predict(Query(ROWS[:1], str(unit))).arm for unit in range(40)]
         for each in (first, second, salted)
     ]
     assert arms[0] == arms[1] != arms[2]
     for unit in range(8):
-        reply = first.predict(ROWS, str(unit))
+        reply = first.predict(Query(ROWS, str(unit)))
         first.log.add_outcomes(
             [(name, row["Left"]) for name, row in zip(reply.ids, ROWS, strict=True)]
         )
@@ -77,7 +79,7 @@ def test_a_swapped_model_starts_a_new_test_and_late_feedback_goes_to_the_old(
 ):
     shutil.copy(models / "poor", tmp_path / "new")
     service = start("good", tmp_path / "new")
-    (early,) = service.predict(ROWS[:1], "u").ids
+    (early,) = service.predict(Query(ROWS[:1], "u")).ids
     shutil.copy(models / "good", tmp_path / "new")
     service.refresh()
     results = [service.log.add_outcomes([(early, label)]) for label in ("no", "No.", "yes")]

@@ -22,8 +22,8 @@ from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from tests.samples import blobs, customers, drawn
-from widemargin.serving.messages import predictions
-from widemargin.serving.service import Service
+from widemargin.serving.messages import predict_response
+from widemargin.serving.service import Query, Service
 from widemargin.serving.settings import MOST_BYTES, MOST_ROWS, Settings
 
 ROWS = json.loads(customers().to_json(orient="records", date_format="iso"))
@@ -58,8 +58,8 @@ def test_answers_equal_the_command_lines(client, models, run):
 def test_texts_pictures_sparse_rows_and_quantities(run, tmp_path):
     def answers(model, rows):
         widemargin.save(model, "model")
-        reply = Service(tmp_path / "model", Settings(no_log=True)).predict(rows, None)
-        return [each["label"] for each in predictions(reply)["predictions"]]
+        reply = Service(tmp_path / "model", Settings(no_log=True)).predict(Query(rows))
+        return [each["label"] for each in json.loads(predict_response(reply).body)["predictions"]]
 
     texts = customers()[["Remark", "Left"]]
     assert answers(widemargin.train(texts, "Left", C=1).model, ["rude and slow", "so kind"]) == [

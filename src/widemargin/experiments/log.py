@@ -58,7 +58,9 @@ class ExperimentLog:
         if not writing:
             path.stat()
         try:
-            self._db = sqlite3.connect(path, 10.0, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path, timeout=10, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._prepare(path, writing)
             except BaseException:

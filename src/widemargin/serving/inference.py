@@ -1,141 +1,94 @@
-"""The bodies of the Open Inference Protocol (KServe V2), with Triton's binary input tensors."""
+"""The routes of the Open Inference Protocol (KServe V2)."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
+from fastapi import APIRouter
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 
-from widemargin.features.kinds import NUMBER
-from widemargin.serving.messages import check_count, json_object
-from widemargin.serving.models import Model, Result
-from widemargin.serving.service import Reply
+from widemargin.serving import openapi, routes, tensors
+from widemargin.serving.gate import GuardedRoute, gate_of
+from widemargin.serving.messages import json_response
+from widemargin.serving.models import ServedModel
+from widemargin.serving.service import Query, Reply
+from widemargin.serving.tensors import InferRequest
 
-_TYPES = {
-    "BOOL": "?",
-    "BYTES": "O",
-    **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
-    **{f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
-    **{f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
-}
+guarded = APIRouter(prefix="/v2", route_class=GuardedRoute, responses=openapi.ERRORS)
+unguarded = APIRouter(prefix="/v2")
 
 
-def model_metadata(name: str, model: Model) -> dict[str, Any]:
-    """Numbers alone are one matrix; any other table has a tensor for each column."""
-    reader, schema = model.reader, model.predictor.schema
-    if schema.handwriting:
-        inputs = [("picture", "BYTES", [-1])]
-    elif schema.kinds is None:
-        inputs = [("rows", "FP64", [-1, len(reader.names) or schema.width])]
-    else:
-        types = ("FP64" if kind == NUMBER else "BYTES" for kind in reader.kinds)
-        inputs = [(column, kind, [-1]) for column, kind in zip(reader.names, types, strict=True)]
-    outputs = [
-        (each["name"], each["datatype"], [-1, *each["shape"][1:]])
-        for each in _outputs(model.sample, [""]).values()
-    ]
-    return {"name": name, "versions": [model.version], "platform": "widemargin"} | {
-        side: [dict(zip(("name", "datatype", "shape"), each, strict=True)) for each in tensors]
-        for side, tensors in (("inputs", inputs), ("outputs", outputs))
+@guarded.post("/models/{name}/versions/{version}/infer", include_in_schema=False)
+@guarded.post(
+    "/models/{name}/infer",
+    response_model=tensors.InferResponse,
+    openapi_extra=openapi.request_body(InferRequest),
+)
+async def infer(request: Request) -> Response:
+    """Predict the rows of some tensors."""
+    known = list(tensors.output_arrays(_named_model(request).example_outputs, []))
+
+    def read() -> tuple[Query, Callable[[Reply], Response]]:
+        body = request.state.body
+        length = int(request.headers.get("inference-header-content-length", len(body)))
+        message = InferRequest.parse(body[:length])
+        if any(output.name not in known for output in message.outputs or ()):
+            raise ValueError(f'"outputs" may only name {known}.')
+        query = Query(message.rows(memoryview(body)[length:]), message.parameters.unit)
+        return query, partial(_infer_response, request, message)
+
+    return await routes.answer(request, read)
+
+
+@guarded.get("/models/{name}/versions/{version}", include_in_schema=False)
+@guarded.get("/models/{name}")
+async def model(request: Request) -> dict[str, Any]:
+    """List the model's version, inputs and outputs."""
+    served = _named_model(request)
+    return {
+        "name": request.path_params["name"],
+        "versions": [served.version],
+        "platform": "widemargin",
+        "inputs": tensors.input_metadata(served),
+        "outputs": tensors.output_metadata(served),
     }
 
 
-def read_request(
-    body: bytes, json_length: str | None, model: Model
-) -> tuple[dict[str, Any], list[Any]]:
-    """The message, and its rows as `/predict` takes them."""
-    length = len(body) if json_length is None else int(json_length)
-    message, rest = json_object(body[:length]), memoryview(body)[length:]
-    inputs, asked, known = (
-        message.get("inputs"),
-        message.get("outputs") or [],
-        _outputs(model.sample, [""]),
-    )
-    if not (isinstance(inputs, list) and inputs and all(isinstance(each, dict) for each in inputs)):
-        raise ValueError('The body needs "inputs": a list of one or more tensors.')
-    if not (
-        isinstance(asked, list)
-        and all(isinstance(o, dict) and str(o.get("name")) in known for o in asked)
-    ):
-        raise ValueError(f'"outputs" may only name {list(known)}.')
-    if not (
-        isinstance(message.get("id") or "", str)
-        and isinstance(message.get("parameters") or {}, dict)
-    ):
-        raise ValueError('"id" must be a text, and "parameters" an object.')
-    columns = {}
-    for tensor in inputs:
-        columns[str(tensor.get("name"))], rest = _rows_of(tensor, rest)
-    if len(inputs) == 1:
-        return message, next(iter(columns.values()))
-    if len(set(map(len, columns.values()))) > 1:
-        raise ValueError("The input tensors must have the same number of rows.")
-    return message, [
-        dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-    ]
+@guarded.get("")
+async def server(request: Request) -> dict[str, Any]:
+    """Name the server and the protocol's extensions that it has."""
+    return {"name": "widemargin", "version": request.app.version, "extensions": []}
 
 
-def response(name: str, message: Mapping[str, Any], reply: Reply) -> dict[str, Any]:
-    """The outputs that were asked for, or all."""
-    outputs = _outputs(reply.result, reply.ids)
-    wanted = [each["name"] for each in message.get("outputs") or ()] or outputs
-    return {
-        "model_name": name,
+@unguarded.get("/health/live")
+@unguarded.get("/health/ready")
+@unguarded.get("/models/{name}/versions/{version}/ready", include_in_schema=False)
+@unguarded.get("/models/{name}/ready")
+async def ready(request: Request) -> Response:
+    """Say whether the service can answer."""
+    if request.path_params:
+        _named_model(request)
+    return json_response({"live": True, "ready": True, **request.path_params})
+
+
+def _named_model(request: Request) -> ServedModel:
+    service, asked = gate_of(request).service, request.path_params
+    current = service.deployment.current
+    if asked["name"] != service.name or asked.get("version", current.version) != current.version:
+        raise HTTPException(404, "No model of that name and version is being served.")
+    return current
+
+
+def _infer_response(request: Request, message: InferRequest, reply: Reply) -> Response:
+    arrays = tensors.output_arrays(reply.outputs, reply.ids)
+    wanted = [output.name for output in message.outputs or ()] or arrays
+    content = {
+        "model_name": request.path_params["name"],
         "model_version": reply.model.version,
-        "id": message.get("id") or reply.ids[0],
+        "id": message.id or reply.ids[0],
         "parameters": {"arm": reply.arm},
-        "outputs": [outputs[each] for each in wanted if each in outputs],
+        "outputs": [tensors.output_tensor(name, arrays[name]) for name in wanted if name in arrays],
     }
-
-
-def _outputs(result: Result, ids: list[str]) -> dict[str, dict[str, Any]]:
-    labels = np.array(result.labels, object if isinstance(result.labels[0], str) else np.float64)
-    tensors = {"label": labels, "decision": result.decisions, "probabilities": result.probabilities}
-    return {
-        name: {
-            "name": name,
-            "datatype": "BYTES" if values.dtype == object else "FP64",
-            "shape": list(values.shape),
-            "data": values.ravel().tolist(),
-        }
-        for name, values in (tensors | {"id": np.array(ids, object)}).items()
-        if values is not None
-    }
-
-
-def _rows_of(tensor: Mapping[str, Any], rest: memoryview) -> tuple[list[Any], memoryview]:
-    """Also the binary data that is left for the next tensor."""
-    name, shape, kind, options = (
-        tensor.get(key) for key in ("name", "shape", "datatype", "parameters")
-    )
-    sound = (
-        isinstance(shape, list)
-        and 0 < len(shape) < 4
-        and all(type(n) is int and n > 0 for n in shape)
-    )
-    if not (sound and isinstance(shape, list) and str(kind) in _TYPES):
-        raise ValueError(
-            f"The tensor {name!r} needs a shape of 1 to 3 sizes, "
-            f"and one of the datatypes {list(_TYPES)}."
-        )
-    check_count(shape[0])
-    size = options.get("binary_data_size") if isinstance(options, dict) else None
-    if type(size) is int:
-        part, rest = rest[:size], rest[size:]
-        data = _texts(part) if kind == "BYTES" else np.frombuffer(part, _TYPES[str(kind)]).tolist()
-    else:
-        data = tensor.get("data")
-    values = np.array(data, dtype=object)
-    if values.size != math.prod(shape) or values.ndim == 0:
-        raise ValueError(f"The data of the tensor {name!r} does not fill its shape {shape}.")
-    return values.reshape(shape[:1] if values.size == shape[0] else shape).tolist(), rest
-
-
-def _texts(data: memoryview) -> list[str]:
-    """Each comes after its length in four bytes."""
-    texts = []
-    while data:
-        end = 4 + int.from_bytes(data[:4], "little")
-        texts.append(str(data[4:end], "utf-8"))
-        data = data[end:]
-    return texts
+    return json_response(content)

@@ -17,7 +17,7 @@ _HANDOVER = "WIDEMARGIN_SERVICE"  # the variable in which workers get their sett
 
 
 def serve(path: Path, settings: Settings, announce: Callable[[str], None]) -> None:
-    """Until the process is told to stop. `announce` gets the address once requests can be sent."""
+    """Serve a model until told to stop. `announce` gets the address once it takes requests."""
     uvicorn = require("uvicorn", "serve")
     for module in ("fastapi", "prometheus_client"):
         require(module, "serve")
@@ -39,8 +39,7 @@ def serve(path: Path, settings: Settings, announce: Callable[[str], None]) -> No
         if settings.workers == 1:
             uvicorn.Server(uvicorn.Config(create_app(service), **options)).run([listener])
             return
-        if service.log:
-            service.log.close()
+        service.close()
         del service
         os.environ[_HANDOVER] = json.dumps([path, dataclasses.asdict(settings)], default=str)
         os.environ[SHARED_FOLDER] = folder
@@ -51,7 +50,7 @@ def serve(path: Path, settings: Settings, announce: Callable[[str], None]) -> No
 
 
 def worker_app() -> Any:
-    """In each worker process."""
+    """Build a worker process's application from the settings that its parent handed over."""
     from widemargin.serving.app import create_app
     from widemargin.serving.service import Service
 

@@ -1,85 +1,152 @@
-"""The bodies of our own routes."""
+"""The bodies of the service's own requests and responses, from which OpenAPI is also made."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
+import pydantic_core
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from widemargin.serving.service import Reply
 from widemargin.serving.settings import MOST_ROWS
 
-LONGEST_LABEL = 1000
+
+def check_count(rows: int) -> int:
+    """Refuse a request of too many rows with a 413."""
+    if rows > MOST_ROWS:
+        raise HTTPException(413, f"A request may have {MOST_ROWS:,} rows, but this has {rows:,}.")
+    return rows
 
 
-def json_response(
-    value: Any, status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    """In ASCII, which can spell any text that a request can."""
-    return Response(json.dumps(value, separators=(",", ":")), status, headers, "application/json")
-
-
-def json_object(body: bytes) -> dict[str, Any]:
-    """A request's body."""
-    try:
-        message = json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"The body is not JSON: {error}.") from None
-    if not isinstance(message, dict):
-        raise ValueError("The body must be a JSON object.")
-    return message
-
-
-def batch_in(message: Mapping[str, Any], key: str) -> list[Any]:
-    """A list within the limit."""
-    items = message.get(key)
-    if not (isinstance(items, list) and items):
-        raise ValueError(f'The body needs "{key}": a list of one or more.')
-    check_count(len(items))
+def _counted(items: Any) -> Any:
+    if isinstance(items, list):
+        check_count(len(items))
     return items
 
 
-def check_count(rows: int) -> None:
-    """Refuse too many."""
-    if rows > MOST_ROWS:
-        raise HTTPException(413, f"A request may have {MOST_ROWS:,} rows, but this has {rows:,}.")
+def _text_or(others: Any) -> BeforeValidator:
+    """Take values of these further types as their text, so that 7 and "7" are the same."""
+    return BeforeValidator(
+        lambda value: str(value) if isinstance(value, others) else value, str | others
+    )
 
 
-def unit_in(message: Mapping[str, Any]) -> str | None:
-    """7 and "7" are one unit."""
-    unit = message.get("unit")
-    if not (unit is None or type(unit) in (str, int)):
-        raise ValueError('"unit" must be a text or a whole number.')
-    return None if unit in (None, "") else str(unit)
+_BATCH = Field(min_length=1, max_length=MOST_ROWS)
+Unit = Annotated[str | None, _text_or(int)]
 
 
-def predictions(reply: Reply) -> dict[str, Any]:
-    """With many classes, decision values go by class, as probabilities always do."""
-    result, classes = reply.result, reply.model.classes
-    rows = [
-        {"id": name, "label": label} for name, label in zip(reply.ids, result.labels, strict=True)
-    ]
-    for key, values in (("decision", result.decisions), ("probabilities", result.probabilities)):
-        if values is not None:
-            for row, own in zip(rows, values.tolist(), strict=True):
-                row[key] = dict(zip(classes, own, strict=True)) if values.ndim > 1 else own
-    return {"predictions": rows, "arm": reply.arm, "version": reply.model.version}
+class Message(BaseModel):
+    """A JSON body, which is read whatever its Content-Type, since `curl -d` names another."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True, protected_namespaces=())
+
+    @classmethod
+    def parse(cls, body: bytes) -> Self:
+        """Validate a request's body, or raise a ValueError that names the field at fault."""
+        try:
+            content = json.loads(body)
+        except (ValueError, RecursionError) as error:
+            raise HTTPException(400, f"The body is not JSON: {error}.") from None
+        if not isinstance(content, dict):
+            raise ValueError("The body must be a JSON object.")
+        try:
+            return cls.from_content(content)
+        except ValidationError as error:
+            raise ValueError(describe_invalid(error.errors(include_input=False))) from None
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        """Validate a decoded body."""
+        return cls.model_validate(content)
 
 
-def outcomes_in(message: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """One prediction's id and true label, or a list of them as "feedback"."""
-    found = []
-    for number, item in enumerate(
-        batch_in(message, "feedback") if "feedback" in message else [message], 1
-    ):
-        name, label = (item.get(key) if isinstance(item, dict) else None for key in ("id", "label"))
-        text = (
-            str(label).strip().encode(errors="replace").decode()
-            if isinstance(label, str | int | float)
-            else ""
-        )
-        if not (isinstance(name, str) and 0 < len(text) <= LONGEST_LABEL):
-            raise ValueError(f'Feedback {number} needs a prediction\'s "id" and its true "label".')
-        found.append((name, text))
-    return found
+class PredictRequest(Message):
+    """Rows to predict."""
+
+    rows: Annotated[list[Any], _BATCH, BeforeValidator(_counted)]
+    unit: Unit = None
+    """The user or session that the rows are about. In an A/B test it keeps its arm."""
+
+
+class Prediction(Message):
+    """The answer for one row."""
+
+    id: str
+    """Names this prediction in feedback."""
+    label: str | float
+    """The class as the training file wrote it, or the predicted number."""
+    decision: float | dict[str, float] | None = None
+    """The decision value or, with many classes, that of each class."""
+    probabilities: dict[str, float] | None = None
+    """Each class's probability, if the model is calibrated."""
+
+
+class PredictResponse(Message):
+    """The answers, in the order of the rows."""
+
+    predictions: list[Prediction]
+    arm: Literal["current", "challenger"]
+    """Which of the models answered."""
+    version: str
+    """The start of the SHA-256 of that model's file."""
+
+
+class Outcome(Message):
+    """The truth about one prediction."""
+
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    id: str
+    """The prediction's id."""
+    label: Annotated[str, Field(min_length=1, max_length=1000), _text_or(int | float | bool)]
+    """The true class or number."""
+
+
+class FeedbackRequest(Message):
+    """The truth about several predictions. All of them are recorded, or none."""
+
+    feedback: Annotated[list[Outcome], _BATCH, BeforeValidator(_counted)]
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        """Validate a decoded body, which may also be one bare outcome."""
+        if "feedback" in content:
+            return cls.model_validate(content)
+        return cls(feedback=[Outcome.model_validate(content)])
+
+
+class FeedbackResponse(Message):
+    """What became of each outcome."""
+
+    results: list[Literal["recorded", "repeated", "corrected"]]
+
+
+class Error(Message):
+    """Why a request was refused."""
+
+    error: str
+
+
+def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
+    """Put the first of pydantic's errors into a sentence that names the field."""
+    field = ".".join(map(str, errors[0]["loc"]))
+    return f'"{field}": {errors[0]["msg"]}.'
+
+
+def json_response(content: Any, status: int = 200) -> Response:
+    """Encode plain values without validating them, which is several times quicker."""
+    return Response(pydantic_core.to_json(content), status, media_type="application/json")
+
+
+def predict_response(reply: Reply) -> Response:
+    """Write a `PredictResponse`. An output with a column for each class becomes an object."""
+    rows: list[dict[str, Any]] = [{"id": name} for name in reply.ids]
+    for key, values in reply.outputs.items():
+        cells = values.tolist()
+        if values.ndim > 1:
+            cells = [dict(zip(reply.model.classes, each, strict=True)) for each in cells]
+        for row, cell in zip(rows, cells, strict=True):
+            row[key] = cell
+    return json_response({"predictions": rows, "arm": reply.arm, "version": reply.model.version})

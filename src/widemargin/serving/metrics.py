@@ -10,7 +10,7 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30
 
 
 class Metrics:
-    """No label's value comes from a request, so their number is bounded."""
+    """The counters of one worker. No label comes from a request, so their number is bounded."""
 
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
@@ -32,16 +32,16 @@ class Metrics:
         )
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        """Once it is answered."""
+        """Count a request once it has been answered."""
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)
 
     def count_rows(self, arm: str, version: str, rows: int) -> None:
-        """Of a request that succeeded."""
+        """Count the rows of a request that succeeded."""
         self._rows.labels(arm, version).inc(rows)
 
     def exposition(self) -> bytes:
-        """In Prometheus's text format."""
+        """Write all workers' figures in Prometheus's text format."""
         registry = self._registry
         if SHARED_FOLDER in os.environ:
             MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]

@@ -1,60 +1,57 @@
-"""A model file, loaded and warm."""
+"""A model file, loaded and warmed up."""
 
 import hashlib
+import math
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from widemargin.compute.arrays import Floats
+import numpy as np
+
 from widemargin.features.rows import RowReader
 from widemargin.storage.model_file import read_model
 from widemargin.training.predict import Predictor
 
-
-@dataclass(frozen=True)
-class Result:
-    """A model's answers to a request's rows."""
-
-    labels: list[Any]  # classes as the user writes them, or a regressor's numbers
-    decisions: Floats | None
-    probabilities: Floats | None
+Outputs = dict[str, np.ndarray]  # by their names in a response, each with a row for each row
 
 
-class Model:
-    """Its `version` is the start of its file's SHA-256."""
+class ServedModel:
+    """A model that answers JSON rows. Its `version` is the start of its file's SHA-256."""
 
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
-            self.stamp = stamp(os.fstat(file.fileno()))
+            self.stamp = file_stamp(os.fstat(file.fileno()))
             self.version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
             self.predictor = Predictor.of(read_model(file, path))
-        self.reader, self.classes = RowReader(self.predictor.schema), self.predictor.spellings
-        # Even a short request may hold a long job for these.
-        self.slow = bool(self.predictor.schema.embedder or self.predictor.schema.handwriting)
-        for count in (
-            20 if self.slow else 300,
-            3,
-            1,
-            1,
-        ):  # each size of batch has compiled code of its own
+        schema = self.predictor.schema
+        self.reader, self.classes = RowReader(schema), self.predictor.spellings
+        self.takes_pictures = schema.handwriting
+        self.example = self.reader.sample()
+        # With these, even a short request may hold a long job.
+        unbounded = bool(schema.embedder or self.takes_pictures)
+        for count in (20 if unbounded else 300, 3, 1, 1):  # each size has its own compiled code
             started = time.perf_counter()
-            self.sample = self.answer([self.reader.sample()] * count)
-        self.seconds = time.perf_counter() - started  # for one small row
+            self.example_outputs = self.answer([self.example] * count)
+        self.row_seconds = math.inf if unbounded else time.perf_counter() - started
 
-    def answer(self, rows: Sequence[Any]) -> Result:
-        """A ValueError names a bad row."""
+    def answer(self, rows: Sequence[Any]) -> Outputs:
+        """Predict some rows, or raise a ValueError that names a bad one."""
         records = self.reader.read(rows)
-        if not self.classes:
+        if self.classes:
+            answers = self.predictor.answers(records)
+            outputs = {
+                "label": np.array(self.classes, object)[answers.winners],
+                "decision": answers.decisions,
+                "probabilities": answers.probabilities,
+            }
+        else:
             values, decisions = self.predictor.quantities(records)
-            return Result(values.tolist(), decisions, None)
-        answers = self.predictor.answers(records)
-        labels = [self.classes[winner] for winner in answers.winners.tolist()]
-        return Result(labels, answers.decisions, answers.probabilities)
+            outputs = {"label": values, "decision": decisions}
+        return {name: values for name, values in outputs.items() if values is not None}
 
 
-def stamp(status: os.stat_result) -> tuple[int, ...]:
-    """Changes whenever a file is written or replaced."""
+def file_stamp(status: os.stat_result) -> tuple[int, ...]:
+    """Return a value that changes whenever a file is written or replaced."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

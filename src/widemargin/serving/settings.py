@@ -14,6 +14,7 @@ MOST_ROWS = 10_000  # in a request
 MOST_HELD_BYTES = 2**27  # of the bodies of all requests in a worker
 MOST_REQUESTS = 512  # being answered by a worker
 MOST_JOBS = 64  # long ones, of those
+MOST_READERS = 8  # of pages, waiting for a worker
 BODY_SECONDS = 60.0
 
 
@@ -92,7 +93,7 @@ class Settings:
 
 
 def is_loopback(host: str) -> bool:
-    """Whether only this machine can reach the address."""
+    """Say whether only this machine can reach an address."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -101,5 +102,5 @@ def is_loopback(host: str) -> bool:
 
 @lru_cache(64)
 def is_local_name(host: str) -> bool:
-    """Of a Host header, which may have a port."""
+    """Say whether a Host header, which may have a port, names this machine."""
     return is_loopback(urlsplit(f"//{host}").hostname or "")
