@@ -31,3 +31,12 @@ def test_an_error_cell_is_missing_with_a_note(workbook):
     table = read_records(workbook, Dialect(), Expected())
     assert_array_equal(table.numbers([0]), [[3], [np.nan]])
     assert "#DIV/0!" in table.notes[0]
+
+
+def test_numbers_typed_as_text_share_their_decimal_mark(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b", "c"], ["1,5", "1.360", 0.125], ["2,25", "12", 3]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    table = read_records(tmp_path / "a.xlsx", Dialect(), Expected())
+    assert table.numbers([0, 1, 2]).tolist() == [[1.5, 1360, 0.125], [2.25, 12, 3]]

@@ -18,6 +18,7 @@ from widemargin.compute.threads import Team, thread_count
 from widemargin.readers.dialect import Dialect, Expected
 from widemargin.readers.layout import (
     LONGEST_ROW,
+    MARKED,
     WHOLE_LINE,
     Layout,
     infer_decimal,
@@ -32,9 +33,6 @@ DECIMAL_SAMPLE = 20_000  # cells, from all over a block
 # Each column of each block has a fixed cost, so a wide file is read in longer blocks.
 WIDE, COLUMN_CHARACTERS, LONGEST_BLOCK = 1000, 2000, 2**25
 
-_MARKED = (  # a number with a point or a comma in it, perhaps between a currency and a unit
-    r"^\s*([^a-zA-Z\d]*|[A-Z]{3} |R\$ ?)\d[\d'\pZ]*[.,]\d[\d.,'\pZ]*\S{0,12}\s*$"
-)
 _ERROR = re.compile("|".join(re.escape(each.upper()) for each in SPREADSHEET_ERRORS))
 _ERRORS_NOTE = "A spreadsheet's error cells, such as #DIV/0!, are taken as missing values."
 
@@ -84,8 +82,8 @@ def _cells_of(
 
     def attempt(block: _Block) -> pa.Table | None:
         with contextlib.suppress(ValueError):  # it is raised below, where its row is known
-            cells = _tokenise(block, layout, 0)
-            return cells if layout.width == 1 and layout.header else without_blank_rows(cells)
+            lone = layout.width == 1 and layout.header is not None
+            return without_blank_rows(_tokenise(block, layout, 0), keep_empty=lone)
         return None
 
     rows = 0
@@ -107,10 +105,9 @@ def _with_decimal(table: Table, separator: str) -> Table:
     columns = table.columns if len(table) > len(table.columns) else [cells.combine_chunks()]
     sample = set()
     for column in columns:
-        marked = column.filter(pc.match_substring_regex(column, _MARKED))
+        marked = column.filter(pc.match_substring_regex(column, MARKED))
         sample.update(marked[:: step * len(marked) // (len(column) or 1) + 1].to_pylist())
-    numbers = (re.sub(r"^[^\d.,]+|\D+$", "", cell) for cell in sample)
-    return replace(table, decimal=infer_decimal(sorted(numbers), separator))
+    return replace(table, decimal=infer_decimal(sample, separator))
 
 
 def _whole_rows(blocks: Iterable[str], layout: Layout) -> Iterator[_Block]:

@@ -11,7 +11,7 @@ from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
 from widemargin.readers.delimited import read_delimited
 from widemargin.readers.dialect import Dialect, Expected
-from widemargin.readers.layout import TOP_ROWS
+from widemargin.readers.layout import TOP_ROWS, infer_decimal
 from widemargin.readers.names import NameIndex, listing, name_key
 from widemargin.readers.table import Table
 
@@ -19,14 +19,16 @@ from widemargin.readers.table import Table
 def read_excel(file: BinaryIO, dialect: Dialect, expected: Expected) -> Iterator[Table]:
     """Read a sheet as delimited text, because it has titles and blank rows as text files do."""
     sheet = _chosen_sheet(CalamineWorkbook.from_filelike(file), dialect.sheet, expected)
-    text, mark = io.StringIO(), dialect.decimal or "."
+    rows = [row for row in sheet.iter_rows(preserve_errors=True) if row.count("") < len(row)]
+    # Numbers that were typed as text have a decimal mark, with which the true ones are written.
+    typed = {cell for row in rows[:: 1 + len(rows) // 1000] for cell in row if type(cell) is str}
+    text, mark = io.StringIO(), dialect.decimal or infer_decimal(typed, ",") or "."
 
     def written(cell: Any) -> Any:
         if isinstance(cell, float):
             return repr(cell).removesuffix(".0").replace(".", mark)
         return cell.value if isinstance(cell, CellError) else cell
 
-    rows = (row for row in sheet.iter_rows(preserve_errors=True) if row.count("") < len(row))
     csv.writer(text, lineterminator="\n").writerows(map(written, row) for row in rows)
     plain = replace(dialect, separator=",", decimal=mark)
     return read_delimited(iter([text.getvalue()]), plain, expected)

@@ -20,10 +20,16 @@ TOP_ROWS = 20  # among which a header is looked for
 TITLE_ROWS = 5  # or, in a file of one column, where it could be mistaken for a row
 LONGEST_ROW = 2**24  # characters
 
+# This is a number with a point or a comma in it, perhaps between a currency and a unit.
+MARKED = (
+    r"^(?:[^a-zA-Z\d]*|\s*[A-Z]{3} |\s*R\$ ?)"
+    "([0-9][0-9' \xa0\u202f]*[.,][0-9.,' \xa0\u202f]*[0-9])"
+    r"\s?\S{0,12}\s*$"
+)
 _NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?")
-_EITHER_MARK = re.compile(r"[+\-−]?[1-9]\d?\d?[.,]\d\d\d")
+_EITHER_MARK = re.compile(r"[1-9]\d?\d?[.,]\d\d\d")
 _WRITTEN_WITH = {
-    mark: re.compile(rf"[+\-−]?(\d*|[1-9]\d?\d?([{other}'\s]\d\d\d)+)([{mark}]\d+([eE].*)?)?")
+    mark: re.compile(rf"(\d*|[1-9]\d?\d?([{other}'\s]\d\d\d)+)([{mark}]\d+)?")
     for mark, other in (".,", ",.")
 }
 
@@ -83,10 +89,10 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> 
 def infer_decimal(cells: Iterable[str], separator: str) -> str | None:
     """Infer the decimal mark of these cells, if any has one. `1,234` alone could have either."""
     votes, doubtful = Counter[str](), ""
-    for cell in cells:
+    for cell in (match[1] for cell in cells if (match := re.match(MARKED, cell))):
         if _EITHER_MARK.fullmatch(cell):
             doubtful = max(doubtful, cell, key=lambda cell: ("," in cell, bool(cell)))
-        elif "." in cell or "," in cell:
+        else:
             votes.update(mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(cell))
     if votes:
         return max(".,", key=votes.__getitem__)

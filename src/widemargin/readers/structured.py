@@ -60,7 +60,10 @@ def read_json_lines(blocks: Iterable[str], dialect: Dialect, expected: Expected)
             except (ValueError, RecursionError):
                 rows.append(None)
             if rows and not isinstance(rows[-1], dict):
-                raise ValueError(f"Line {line_count:,} is not one JSON object: {line[:60]!r}.")
+                raise ValueError(
+                    f"Line {line_count:,} is not one JSON object: {line[:60]!r}. JSON Lines has a "
+                    "record on each line, and no array around them."
+                )
         for row in rows:
             names |= dict.fromkeys(row)
         check_width(len(names))

@@ -15,11 +15,15 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _LEADING_COLUMNS = 3  # that are searched for a row's sign of being no data
 
 
-def without_blank_rows(cells: pa.Table) -> pa.Table:
-    """Leave out the rows in which every cell is blank or a rule."""
+def without_blank_rows(cells: pa.Table, *, keep_empty: bool) -> pa.Table:
+    """Leave out the rows in which every cell is blank or a rule.
+
+    `keep_empty` keeps the rows written as `""`, which in a file of one column are missing values.
+    """
+    form = r"^[\s\xa0]+$" if keep_empty else r"^[\s\xa0]*([-=_]{2,})?\s*$"
     blank = np.arange(len(cells))
     for column in cells.columns:
-        empty = pc.match_substring_regex(column.take(blank), r"^[\s\xa0]*([-=_]{2,})?\s*$")
+        empty = pc.match_substring_regex(column.take(blank), form)
         if len(blank := blank[empty.to_numpy()]) == 0:
             return cells
     return cells.take(np.delete(np.arange(len(cells)), blank))
