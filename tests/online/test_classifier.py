@@ -112,7 +112,7 @@ def test_weights_act_and_memory_stays_bounded():
     model = streamed(OnlineSVC(), X[:2000], y[:2000])
     size = len(pickle.dumps(model))
     assert streamed(model, X, y, 5000).drifts_ == []
-    assert len(pickle.dumps(model)) == size
+    assert len(pickle.dumps(model)) <= size + 4 * 3  # the monitor's four counts may widen
     kept = np.arange(3000) % 3 > 0
     weighted = OnlineSVC().partial_fit(X[:3000], y[:3000], sample_weight=kept)
     assert_array_equal(

@@ -129,7 +129,7 @@ class OnlineSVC(ClassifierMixin, BaseEstimator):
         if first:
             self._begin(X)
         rows = self._rows(X)
-        if not self.monitor_.counts.flags.writeable:  # as joblib maps them
+        if not self.monitor_.latest.flags.writeable:  # as joblib maps them
             self.learners_, self.monitor_ = copy.deepcopy((self.learners_, self.monitor_))
         predicted = None if first else self.classes_[self._class_scores(rows).argmax(axis=1)]
         if classes is not None:

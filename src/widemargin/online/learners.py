@@ -14,7 +14,7 @@ from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
 from widemargin.compute.lanes import at
 from widemargin.compute.rows import DenseRows, Rows, axpy, column, dot, span
-from widemargin.online.drift import new_detector, observe
+from widemargin.online.drift import Detector, new_detector, observe
 from widemargin.solvers.stochastic.steps import pull
 
 BOLDNESS = 2.0  # a first step moves its own row's score by this much
@@ -51,7 +51,7 @@ class Learners(NamedTuple):
     variances: Floats  # [column]
     waves: Floats  # [feature, column and then phase] of random Fourier features, if any
     clocks: Floats
-    detector: Floats
+    detector: Detector
 
     @classmethod
     def start(cls, columns: int, scaled: bool, waves: Floats) -> "Learners":

@@ -17,6 +17,7 @@ from widemargin.models.coding import ClassCoding
 from widemargin.models.kernel import CustomKernelModel, KernelModel
 from widemargin.models.linear import LinearModel
 from widemargin.models.support import Support
+from widemargin.online.drift import DETECTOR
 from widemargin.storage.classes import put_together
 
 Attributes = dict[str, Any]
@@ -31,6 +32,10 @@ def _upgrade(stored: Mapping[str, Any]) -> Any:
     name, parameters, state = stored["class"], stored["parameters"], stored["state"]
     if name == "Calibration":
         return _calibrator(parameters)
+    if name == "Monitor":
+        counts = parameters.pop("counts").tolist()
+        parameters |= zip(("rows", "right", "right_lately", "spacing"), counts, strict=True)
+        parameters["detector"] = parameters["detector"].view(DETECTOR)
     if name in ("Bag", "Embedder", "Monitor"):  # dataclasses, whose fields went as parameters
         return put_together(name, {}, parameters)
     if name in _SVMS and "intercept_" in state:
@@ -48,6 +53,7 @@ def _upgrade(stored: Mapping[str, Any]) -> Any:
             "detector",
         ]
         learners = dict(zip(names, state["_learners"], strict=True))
+        learners["detector"] = learners["detector"].view(DETECTOR)
         state["learners_"] = put_together("Learners", {}, learners)
     elif name == "SearchCV" and "cv_results_" in state:
         _restore_masks(state["cv_results_"])
