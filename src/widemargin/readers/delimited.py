@@ -18,7 +18,6 @@ from widemargin.compute.threads import Team, thread_count
 from widemargin.readers.dialect import Dialect, Expected
 from widemargin.readers.layout import (
     LONGEST_ROW,
-    MARKED,
     WHOLE_LINE,
     Layout,
     infer_decimal,
@@ -33,6 +32,7 @@ DECIMAL_SAMPLE = 20_000  # cells, from all over a block
 # Each column of each block has a fixed cost, so a wide file is read in longer blocks.
 WIDE, COLUMN_CHARACTERS, LONGEST_BLOCK = 1000, 2000, 2**25
 
+_MAYBE_MARKED = r"^ *(?:[A-Z]{3} |R\$)?[^a-zA-Z]*\d[.,]\d"
 _ERROR = re.compile("|".join(re.escape(each.upper()) for each in SPREADSHEET_ERRORS))
 _ERRORS_NOTE = "A spreadsheet's error cells, such as #DIV/0!, are taken as missing values."
 
@@ -105,7 +105,7 @@ def _with_decimal(table: Table, separator: str) -> Table:
     columns = table.columns if len(table) > len(table.columns) else [cells.combine_chunks()]
     sample = set()
     for column in columns:
-        marked = column.filter(pc.match_substring_regex(column, MARKED))
+        marked = column.filter(pc.match_substring_regex(column, _MAYBE_MARKED))
         sample.update(marked[:: step * len(marked) // (len(column) or 1) + 1].to_pylist())
     return replace(table, decimal=infer_decimal(sample, separator))
 

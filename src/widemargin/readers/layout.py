@@ -21,10 +21,9 @@ TITLE_ROWS = 5  # or, in a file of one column, where it could be mistaken for a 
 LONGEST_ROW = 2**24  # characters
 
 # This is a number with a point or a comma in it, perhaps between a currency and a unit.
-MARKED = (
+_MARKED = re.compile(
     r"^(?:[^a-zA-Z\d]*|\s*[A-Z]{3} |\s*R\$ ?)"
-    "([0-9][0-9' \xa0\u202f]*[.,][0-9.,' \xa0\u202f]*[0-9])"
-    r"\s?\S{0,12}\s*$"
+    r"(\d[\d'\s]*[.,][\d.,'\s]*\d)\s?\S{0,12}\s*$"
 )
 _NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?")
 _EITHER_MARK = re.compile(r"[1-9]\d?\d?[.,]\d\d\d")
@@ -89,7 +88,7 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> 
 def infer_decimal(cells: Iterable[str], separator: str) -> str | None:
     """Infer the decimal mark of these cells, if any has one. `1,234` alone could have either."""
     votes, doubtful = Counter[str](), ""
-    for cell in (match[1] for cell in cells if (match := re.match(MARKED, cell))):
+    for cell in (match[1] for cell in cells if (match := _MARKED.match(cell))):
         if _EITHER_MARK.fullmatch(cell):
             doubtful = max(doubtful, cell, key=lambda cell: ("," in cell, bool(cell)))
         else:
