@@ -14,6 +14,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.features.fields import Fields
+from widemargin.features.outliers import find_wild_columns
 from widemargin.features.step import Step
 from widemargin.features.text import Bag
 
@@ -31,8 +32,9 @@ class Encoder(Step):
     """
 
     fills_: Floats  # each number's median, which stands in for a missing value
+    limits_: Floats | None = None  # rows of lows and highs to clip to, if training had wild values
     offsets_: Floats
-    factors_: Floats  # a number becomes (x − offset) · factor
+    factors_: Floats  # a clipped number becomes (x − offset) · factor
     gaps_: Indices  # the numbers that were ever missing, each of which also gets a flag
     levels_: list[dict[str, int]]  # for each category, each level's place among all levels
     n_vectors_: int
@@ -77,10 +79,27 @@ class Encoder(Step):
             names += [prefix + term for bag in bags for term in bag.names()]
         return np.array(names, dtype=object)
 
+    @property
+    def sources_(self) -> Indices:
+        """Each feature's field, counted through the numbers, categories, texts and vectors."""
+        numbers = len(self.factors_)
+        texts = numbers + len(self.levels_)
+        vectors = texts + len(self.bags_)
+        terms = [sum(len(bag.idf) for bag in bags) for bags in self.bags_]
+        return np.concatenate(
+            [
+                np.arange(numbers),
+                self.gaps_,
+                np.arange(numbers, texts).repeat(list(map(len, self.levels_))),
+                vectors + np.arange(self.n_vectors_),
+                np.arange(texts, vectors).repeat(terms),
+            ]
+        )
+
     def _fit_numbers(self, X: Matrix) -> None:
         width = X.shape[1]
         self.fills_, self.offsets_, self.factors_ = np.zeros(width), np.zeros(width), np.ones(width)
-        self.gaps_ = np.arange(0)
+        self.gaps_, self.limits_ = np.arange(0), None
         if sp.issparse(X):  # values within ±1, such as tf-idf, have been scaled with care
             if np.abs(X.data).max(initial=0) > 1:
                 self.factors_ = 1 / MaxAbsScaler().fit(X).scale_
@@ -95,6 +114,13 @@ class Encoder(Step):
         self.gaps_, sample = np.flatnonzero(np.isnan(X).any(axis=0)), X[:: 1 + X.size // 2**22]
         filled = np.flatnonzero(~np.isnan(sample).all(axis=0))
         self.fills_[filled] = np.nanmedian(sample.T[filled], axis=1)
+        if wild := find_wild_columns(X):  # they are clipped, and have no say in the scale
+            X, self.limits_ = X.astype(np.float64), np.repeat([[-np.inf], [np.inf]], width, axis=1)
+            for column in wild:
+                values = X[:, column.place]
+                values[np.isin(values, column.values)] = np.nan
+                self.limits_[:, column.place] = column.low, column.high
+            low, high = np.fmin.reduce(X), np.fmax.reduce(X)
         varying, ranges = high > low, (high - low)[high > low]
         # Columns that mostly share one range are pixels or indicators, and standardising
         # would magnify those that are rarely set.
@@ -113,6 +139,7 @@ class Encoder(Step):
         if sp.issparse(X):
             values = np.nan_to_num(X.data) * self.factors_[X.indices]
             return [sp.csr_array((values, X.indices, X.indptr), X.shape)]
+        X = X if self.limits_ is None else X.clip(*self.limits_)
         missing, scaled = np.isnan(X), np.subtract(X, self.offsets_, order="C")
         if np.count_nonzero(missing):
             np.copyto(scaled, self.fills_ - self.offsets_, where=missing)

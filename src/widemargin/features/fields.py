@@ -1,9 +1,11 @@
 """Rows whose cells have been parsed, but not yet encoded as features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from widemargin.compute.arrays import Floats, Matrix
@@ -30,6 +32,17 @@ class Fields:
     def of_vectors(cls, vectors: Floats) -> "Fields":
         """Make rows that consist of ready features alone."""
         return replace(cls.of(np.empty((len(vectors), 0))), vectors=vectors)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fields"]) -> "Fields":
+        """Put the rows of several parts together."""
+        blocks = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(
+            *(
+                sp.vstack(each, "csr") if sp.issparse(each[0]) else np.vstack(each)
+                for each in blocks
+            )
+        )
 
     @property
     def shape(self) -> tuple[int]:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,17 +18,25 @@ from widemargin.compute.matrices import dense
 from widemargin.features.dates import PARTS, date_features
 from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
-from widemargin.features.handwriting import normalised
+from widemargin.features.handwriting import SIDE, normalised
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
+from widemargin.features.levels import USUAL_ALIASES, level_key
+from widemargin.features.photographs import PHOTOGRAPH_PARTS, photograph_features
+from widemargin.features.profile import Profile
 from widemargin.features.step import Step
 from widemargin.readers.dialect import DateOrder, Dialect, Expected
 from widemargin.readers.files import Records, naming, read_records
 from widemargin.readers.frames import is_frame, table_of_array, table_of_frame
-from widemargin.readers.labels import category_key
 from widemargin.readers.libsvm import SparseTable
 from widemargin.readers.names import NameIndex, listing
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table
+
+REGIONS = (
+    *("top left", "top", "top right"),
+    *("left", "middle", "right"),
+    *("bottom left", "bottom", "bottom right"),
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -63,6 +71,12 @@ class Schema(Step):
         Whether a row is a picture.
     documents : bool
         Whether a row was a file of text.
+    photographs : bool
+        Whether pictures get general features in place of the steps for handwriting.
+    aliases : list of dict, optional
+        For each category, the keys of cells that stand for another level.
+    profile : Profile, optional
+        The distribution of each training column, for noticing changed input.
     """
 
     features: Indices
@@ -79,6 +93,9 @@ class Schema(Step):
     embedder: Embedder | None = None
     handwriting: bool = False
     documents: bool = False
+    photographs: bool = False
+    aliases: list[dict[str, str]] | None = None
+    profile: Profile | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -98,12 +115,13 @@ class Schema(Step):
         if isinstance(X, str | os.PathLike):
             with naming(path := Path(X)):
                 return self.transform(read_records(path, Dialect(), self.expected))
-        X = X if isinstance(X, Table | SparseTable | Pictures) else self._as_records(X)
+        X = self.records(X)
         if isinstance(X, Pictures) and not self.handwriting:
             raise ValueError("It holds pictures, but the model was not trained on pictures.")
         if self.handwriting:
             pictures = X if isinstance(X, Pictures) else as_pictures(self._pixels(X))
-            return Fields.of_vectors(normalised(pictures))
+            describe = photograph_features if self.photographs else normalised
+            return Fields.of_vectors(describe(pictures))
         if self.kinds is None:
             return self._numbers(X)
         if not isinstance(X, Table):
@@ -128,11 +146,41 @@ class Schema(Step):
         first = 1 if self.first_index is None else self.first_index
         return list(map(str, (self._in_table(self.features) + first).tolist()))
 
+    def parts(self) -> list[str]:
+        """Name what an explanation can point to: the columns, or the parts of a picture."""
+        if not self.handwriting:
+            return self.column_names
+        return list(PHOTOGRAPH_PARTS) if self.photographs else list(REGIONS)
+
+    def sources(self, n_vectors: int = 0) -> Indices:
+        """Return the place in `parts` of each parsed number, category, text and vector entry."""
+        if self.photographs:
+            return np.arange(len(PHOTOGRAPH_PARTS)).repeat(list(PHOTOGRAPH_PARTS.values()))
+        if self.handwriting:
+            thirds = np.arange(SIDE) * 3 // SIDE
+            return np.add.outer(3 * thirds, thirds).ravel()
+        if self.kinds is None:
+            return np.arange(len(self.features))
+        numbers, dates, categories, texts = self._by_kind(range(len(self.kinds)))
+        entries = n_vectors // len(texts) if self.embedder else 1
+        blocks = numbers, np.repeat(dates, len(PARTS)), categories, np.repeat(texts, entries)
+        return np.concatenate(blocks).astype(np.intp)
+
+    def summarise(self, X: Matrix | Fields) -> Profile:
+        """Return the profile of parsed training rows."""
+        fields, names = Fields.of(X), self.parts()
+        sources = self.sources(fields.vectors.shape[1])
+        return Profile.of(fields, names, self.kinds or [NUMBER] * len(names), sources)
+
     @property
     def expected(self) -> Expected:
         """What a reader can expect of a file for this model."""
         names = (*(self.names or ()), *([self.target] if self.target else ()))
         return Expected(names, self.kinds == [TEXT], self.documents)
+
+    def aliases_of(self, category: int) -> Mapping[str, str]:
+        """Return the keys that stand for another level, in the category of this number."""
+        return USUAL_ALIASES if self.aliases is None else self.aliases[category]
 
     def label_cells(self, records: Records, target: str | None = None) -> pa.ChunkedArray:
         """Return the records' labels, from the column `target` if one is named."""
@@ -171,15 +219,17 @@ class Schema(Step):
             f"There are {width:,} columns, but the model reads {self.width:,} by position."
         )
 
-    def _as_records(self, X: Any) -> Any:
+    def records(self, X: Any) -> Any:
         """Convert Python data to a table or pictures, or to a matrix if it is plain numbers."""
+        if isinstance(X, Table | SparseTable | Pictures):
+            return X
         first: Any = X[0] if isinstance(X, list | tuple) and X else None
         if is_frame(X):
             return table_of_frame(X)
         if isinstance(first, dict):
             return table_of_frame(pd.DataFrame(X))
         if self.handwriting and (
-            isinstance(first, str | bytes | os.PathLike) or np.ndim(first) == 2
+            isinstance(first, str | bytes | os.PathLike) or np.ndim(first) in (2, 3)
         ):
             return Pictures(
                 [each if isinstance(each, bytes | np.ndarray) else Path(each) for each in X]
@@ -223,7 +273,9 @@ class Schema(Step):
         words = np.empty((len(table), len(categories) + len(texts)), object)
         for k, place in enumerate(categories + texts):
             cells, codes = table.distinct(place)
-            cells = list(map(category_key, cells)) if k < len(categories) else cells
+            if k < len(categories):
+                aliases = self.aliases_of(k)
+                cells = [aliases.get(key, key) for key in map(level_key, cells)]
             words[:, k] = np.array(cells, object)[codes]
         values = np.concatenate(blocks, axis=1) if dates else blocks[0]
         levels, prose = words[:, : len(categories)], words[:, len(categories) :]
@@ -235,7 +287,7 @@ class Schema(Step):
 
     def _by_kind(self, values: Sequence[Any]) -> list[list[Any]]:
         groups: dict[str, list[Any]] = {NUMBER: [], DATE: [], CATEGORY: [], TEXT: []}
-        for kind, value in zip(self.kinds, values, strict=True):
+        for kind, value in zip(self.kinds or (), values, strict=True):
             groups[kind].append(value)
         return list(groups.values())
 

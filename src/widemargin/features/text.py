@@ -1,9 +1,11 @@
 """Free text as a tf-idf bag of word and character n-grams."""
 
+import bisect
 import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,20 +18,38 @@ from widemargin.compute.arrays import Floats, Matrix
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, in which each character stands for a word.
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _MARKS = r"\x00-/:-@\[-`{-\xbf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
-_WORD = re.compile(rf"[^{_MARKS}{UNSPACED}]+|[{UNSPACED}!?$£€%\u2600-\u27bf\U0001f000-\U0001faff]")
+WORD = re.compile(rf"[^{_MARKS}{UNSPACED}]+|[{UNSPACED}!?$£€%\u2600-\u27bf\U0001f000-\U0001faff]")
 SHORT_TEXT = 400  # characters, on average: longer texts have words enough
 MANY_TEXTS = 1000  # from which an n-gram must be in two of them
 MOST_TERMS = 1_000_000
+SIZES = (2, 3, 4)  # of character n-grams
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _padded(text: str) -> str:
+    return f" {' '.join(_folded(text).split())} "
 
 
 def _words(text: str) -> list[str]:
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    words = WORD.findall(_folded(text))
     return words + list(map(" ".join, itertools.pairwise(words)))
 
 
 def _characters(text: str) -> list[str]:
-    text = f" {' '.join(unicodedata.normalize('NFKC', text).casefold().split())} "
-    return [text[at : at + size] for size in (2, 3, 4) for at in range(len(text) - size + 1)]
+    text = _padded(text)
+    return [text[at : at + size] for size in SIZES for at in range(len(text) - size + 1)]
+
+
+def _words_of_characters(text: str) -> list[list[str]]:
+    """Return, for each character n-gram, the last word that starts at or before its middle."""
+    text = _padded(text)
+    found = list(WORD.finditer(text))
+    words, starts = [each[0] for each in found] or [text.strip()], [each.start() for each in found]
+    middles = (at + size // 2 for size in SIZES for at in range(len(text) - size + 1))
+    return [[words[max(bisect.bisect(starts, middle) - 1, 0)]] for middle in middles]
 
 
 _ANALYSERS = {"words": _words, "characters": _characters}
@@ -87,6 +107,19 @@ class Bag:
         """Return the features' names, in order."""
         terms = sorted(self.terms, key=self.terms.__getitem__)
         return terms if self.kind == "words" else [f"…{term}…" for term in terms]
+
+    def by_word(self, text: str, amounts: Mapping[int, float]) -> dict[str, float]:
+        """Spread an amount for each of a text's features, by its place, over the words in it."""
+        terms = _ANALYSERS[self.kind](text)
+        words = (
+            [t.split(" ") for t in terms] if self.kind == "words" else _words_of_characters(text)
+        )
+        counts, sums = Counter(terms), defaultdict[str, float](float)
+        for term, covered in zip(terms, words, strict=True):
+            if amount := amounts.get(self.terms.get(term, -1)):
+                for word in covered:
+                    sums[word] += amount / (counts[term] * len(covered))
+        return sums
 
     def _weighed(self, counts: Any) -> Matrix:
         """Turn counts into (1 + log count) · idf in place, and scale each row to `length`."""
