@@ -4,15 +4,17 @@ The fitted state is plain numbers and words, so a model file does not depend on 
 insides, and one row is encoded in microseconds.
 """
 
-from collections import Counter
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.estimators.base import fitted, with_parameters
 from widemargin.features.fields import Fields
 from widemargin.features.outliers import find_wild_columns
 from widemargin.features.step import Step
@@ -21,41 +23,55 @@ from widemargin.features.text import Bag
 MOST_LEVELS = 2000  # of a category; the rarer ones are as if unseen
 FEW_LEVELS = 50  # beyond which a level must occur twice
 WIDEST_DENSE = 500  # one-hot columns
+MEDIAN_VALUES = 2**22  # the size of the sample that medians are taken from
 LARGEST_VALUE = 1e150  # whose square is finite
 
 
+@with_parameters
 class Encoder(Step):
     """Imputes and scales numbers, one-hot encodes categories, and turns texts into tf-idf bags.
 
     The features are the numbers, the flags of missing numbers, the levels, the ready vectors and
     the terms, in that order.
+
+    Parameters
+    ----------
+    clamped : sequence of int
+        The places of numbers, such as times, that are held within their training range.
     """
 
-    fills_: Floats  # each number's median, which stands in for a missing value
-    limits_: Floats | None = None  # rows of lows and highs to clip to, if training had wild values
-    offsets_: Floats
-    factors_: Floats  # a clipped number becomes (x − offset) · factor
-    gaps_: Indices  # the numbers that were ever missing, each of which also gets a flag
-    levels_: list[dict[str, int]]  # for each category, each level's place among all levels
-    n_vectors_: int
-    bags_: list[list[Bag]]  # for each text
+    clamped: Sequence[int] = ()
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the scales, levels and terms of `Fields` or of a matrix of numbers."""
-        self.fit_transform(X)
+    fills_: Floats = fitted()  # each number's median, which stands in for a missing value
+    limits_: Floats | None = fitted()  # a row of lows and a row of highs, if any number is clipped
+    offsets_: Floats = fitted()
+    factors_: Floats = fitted()  # a clipped number becomes (x − offset) · factor
+    gaps_: Indices = fitted()  # the numbers that were ever missing, each of which gets a flag
+    levels_: list[dict[str, int]] = fitted()  # for each category, each level's place among all
+    n_vectors_: int = fitted()
+    bags_: list[list[Bag]] = fitted()  # for each text
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Floats | None = None) -> Self:
+        """Learn the scales, levels and terms of `Fields` or of a matrix of numbers.
+
+        Weights must be positive, and a weight of k acts as k copies of the row.
+        """
+        self.fit_transform(X, y, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Floats | None = None) -> Matrix:
         """Fit, and return the features of the same rows. Texts are read only once."""
         fields = Fields.of(X)
-        self._fit_numbers(fields.numbers)
+        # Where rows are counted, a light one still counts once, whatever the weights' unit.
+        copies = np.ones(fields.shape) if sample_weight is None else np.maximum(sample_weight, 1.0)
+        self._fit_numbers(fields.numbers, sample_weight, copies)
         self.levels_ = []
         for column in fields.categories.T:
-            first = sum(map(len, self.levels_))
-            self.levels_.append({level: k for k, level in enumerate(_kept_levels(column), first)})
-        fitted = [Bag.fit_all(column) for column in fields.texts.T]
-        self.bags_, self.n_vectors_ = [bags for bags, _ in fitted], fields.vectors.shape[1]
-        return self._joined(fields, [block for _, blocks in fitted for block in blocks])
+            first, kept = sum(map(len, self.levels_)), _kept_levels(column, copies)
+            self.levels_.append({level: place for place, level in enumerate(kept, first)})
+        texts = [Bag.fit_all(column, copies) for column in fields.texts.T]
+        self.bags_, self.n_vectors_ = [bags for bags, _ in texts], fields.vectors.shape[1]
+        return self._joined(fields, [block for _, blocks in texts for block in blocks])
 
     def transform(self, X: Any) -> Matrix:
         """Return the rows' features. A level or term that training did not see sets none."""
@@ -96,7 +112,7 @@ class Encoder(Step):
             ]
         )
 
-    def _fit_numbers(self, X: Matrix) -> None:
+    def _fit_numbers(self, X: Matrix, weights: Floats | None, copies: Floats) -> None:
         width = X.shape[1]
         self.fills_, self.offsets_, self.factors_ = np.zeros(width), np.zeros(width), np.ones(width)
         self.gaps_, self.limits_ = np.arange(0), None
@@ -111,23 +127,28 @@ class Encoder(Step):
             raise ValueError(
                 f"A column has a number beyond {LARGEST_VALUE:g}, which cannot be scaled."
             )
-        self.gaps_, sample = np.flatnonzero(np.isnan(X).any(axis=0)), X[:: 1 + X.size // 2**22]
-        filled = np.flatnonzero(~np.isnan(sample).all(axis=0))
-        self.fills_[filled] = np.nanmedian(sample.T[filled], axis=1)
-        if wild := find_wild_columns(X):  # they are clipped, and have no say in the scale
-            X, self.limits_ = X.astype(np.float64), np.repeat([[-np.inf], [np.inf]], width, axis=1)
+        self.gaps_ = np.flatnonzero(np.isnan(X).any(axis=0))
+        sample = slice(None, None, 1 + X.size // MEDIAN_VALUES)
+        self.fills_ = _medians(X[sample], None if weights is None else weights[sample])
+        limits, clamped = np.repeat([[-np.inf], [np.inf]], width, axis=1), list(self.clamped)
+        if wild := find_wild_columns(X, copies):  # they are clipped, and have no say in the scale
+            X = X.astype(np.float64)
             for column in wild:
                 values = X[:, column.place]
                 values[np.isin(values, column.values)] = np.nan
-                self.limits_[:, column.place] = column.low, column.high
+                limits[:, column.place] = column.low, column.high
             low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        limits[:, clamped] = np.nan_to_num([low[clamped], high[clamped]])
+        self.limits_ = limits if wild or clamped else None
         varying, ranges = high > low, (high - low)[high > low]
         # Columns that mostly share one range are pixels or indicators, and standardising
         # would magnify those that are rarely set.
         if len(ranges) > 4 and np.median(ranges) >= 0.95 * ranges.max():
             offsets, factors = low, MinMaxScaler().fit(np.nan_to_num([low, high])).scale_
         else:
-            scaler = StandardScaler().fit(X if varying.all() else np.where(varying, X, 0))
+            scaler = StandardScaler().fit(
+                X if varying.all() else np.where(varying, X, 0), None, weights
+            )
             offsets, factors = scaler.mean_, 1 / scaler.scale_
         self.offsets_, self.factors_ = np.where(varying, offsets, 0), np.where(varying, factors, 0)
 
@@ -172,7 +193,23 @@ class Encoder(Step):
         return sp.hstack([sp.csr_array(block) for block in blocks], format="csr")
 
 
-def _kept_levels(column: Any) -> list[str]:
-    counts = Counter(column).most_common()
-    least = 2 if len(counts) > FEW_LEVELS else 1
-    return sorted(level for level, count in counts[:MOST_LEVELS] if count >= least)
+def _medians(X: Floats, weights: Floats | None) -> Floats:
+    """Return each column's weighted median, ignoring NaN, and 0 for a column of nothing else."""
+    columns = np.arange(X.shape[1])
+    if weights is None:
+        values, counts = np.sort(X.T).T, np.count_nonzero(~np.isnan(X), axis=0)
+        lower, upper = (counts - 1) // 2, counts // 2
+    else:
+        order = X.argsort(axis=0)
+        values = X[order, columns]
+        sums = (weights[order] * ~np.isnan(values)).cumsum(axis=0)
+        lower, upper = (2 * sums >= sums[-1]).argmax(axis=0), (2 * sums > sums[-1]).argmax(axis=0)
+    return np.nan_to_num((values[lower, columns] + values[upper, columns]) / 2).astype(np.float64)
+
+
+def _kept_levels(column: Any, copies: Floats) -> list[str]:
+    codes, levels = pd.factorize(column, sort=True)
+    counts = np.bincount(codes, copies)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    least = 2 if len(levels) > FEW_LEVELS else 1
+    return sorted(levels[commonest[counts[commonest] >= least]])

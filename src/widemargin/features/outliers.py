@@ -28,8 +28,8 @@ class WildColumn:
     high: float
 
 
-def find_wild_columns(X: Matrix) -> list[WildColumn]:
-    """Return the columns of a dense matrix that have wild values. NaN is ignored."""
+def find_wild_columns(X: Matrix, copies: Floats | None = None) -> list[WildColumn]:
+    """Return the columns of a dense matrix that have wild values, counting rows by `copies`."""
     if not isinstance(X, np.ndarray) or X.size == 0:
         return []
     sample = np.sort(X[:: 1 + len(X) // SCREENED_ROWS], axis=0).astype(np.float64)
@@ -38,7 +38,8 @@ def find_wild_columns(X: Matrix) -> list[WildColumn]:
     low, high = sample[tail, columns], sample[last - tail, columns]
     beyond = np.fmax(np.fmax.reduce(X) - high, low - np.fmin.reduce(X))
     suspects = np.flatnonzero((high > low) & (beyond > GAP * (high - low)))
-    found = (_wild_column(place, X[:, place]) for place in suspects.tolist())
+    copies = np.ones(len(X)) if copies is None else copies
+    found = (_wild_column(place, X[:, place], copies) for place in suspects.tolist())
     return [column for column in found if len(column.values)]
 
 
@@ -58,11 +59,15 @@ def describe_wild_values(X: Matrix, names: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _wild_column(place: int, column: Floats) -> WildColumn:
-    values = np.sort(column[~np.isnan(column)]).astype(np.float64)
+def _wild_column(place: int, column: Floats, copies: Floats) -> WildColumn:
+    order = column.argsort()[: np.count_nonzero(~np.isnan(column))]
+    values, copies = column[order].astype(np.float64), copies[order]
     # A column that is mostly one value, such as 0, has only its other values to go by.
-    most = int(MOST_WILD * (1 + np.count_nonzero(values != values[len(values) // 2])))
-    above, below = _count_wild(values, most), _count_wild(-values[::-1], most)
+    median = values[copies.cumsum().searchsorted(copies.sum() / 2, "right")]
+    most = MOST_WILD * (1 + copies[values != median].sum())
+    lowest, highest = (each.cumsum().searchsorted(most, "right") for each in (copies, copies[::-1]))
+    above = _count_wild(values[len(values) - highest - 1 :], values[lowest])
+    below = _count_wild(-values[lowest::-1], -values[-1 - highest])
     tame = values[below : len(values) - above]
     margin = MARGIN * (tame[-1] - tame[0])
     return WildColumn(
@@ -73,9 +78,8 @@ def _wild_column(place: int, column: Floats) -> WildColumn:
     )
 
 
-def _count_wild(ascending: Floats, most: int) -> int:
-    """Count the values above the lowest wide gap among the `most` largest."""
-    top = ascending[len(ascending) - most - 1 :]
-    ranges = top[:-1] - ascending[most]  # the other end may have wild values too
-    wide = (np.diff(top) > GAP * ranges) & (ranges > 0)
-    return most - int(wide.argmax()) if wide.any() else 0
+def _count_wild(tail: Floats, start: float) -> int:
+    """Count the values above the first wide gap in an ascending tail of a range from `start`."""
+    ranges = tail[:-1] - start
+    wide = (np.diff(tail) > GAP * ranges) & (ranges > 0)
+    return len(wide) - int(wide.argmax()) if wide.any() else 0

@@ -5,13 +5,13 @@ import itertools
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from numpy.typing import NDArray
 
 from widemargin.compute.arrays import Floats, Matrix
 
@@ -55,6 +55,25 @@ def _words_of_characters(text: str) -> list[list[str]]:
 _ANALYSERS = {"words": _words, "characters": _characters}
 
 
+def _count_terms(
+    analyse: Callable[[str], list[str]], texts: Sequence[str]
+) -> tuple[Matrix, list[str]]:
+    """Return the count of each term in each text, and the terms in order of appearance."""
+    places = defaultdict[str, int](itertools.count().__next__)
+    found = [np.fromiter(map(places.__getitem__, analyse(text)), np.int32) for text in texts]
+    return _tally(found, len(places)), list(places)
+
+
+def _tally(found: Sequence[NDArray[np.int32]], width: int) -> Matrix:
+    """Count the terms of each text, which are given by their places."""
+    rows = [np.unique(row, return_counts=True) for row in found]
+    places, counts = (np.concatenate(part) for part in zip(*rows, strict=True))
+    starts = np.cumsum(
+        [0, *(len(row[0]) for row in rows)], dtype=np.int32 if len(places) < 2**31 else None
+    )
+    return sp.csr_array((counts * 1.0, places, starts), (len(rows), width))
+
+
 @dataclass(frozen=True)
 class Bag:
     """The vocabulary and tf-idf weights of one column's word n-grams or character n-grams."""
@@ -71,23 +90,27 @@ class Bag:
             raise ValueError("A bag's terms do not match its weights.")
 
     @classmethod
-    def fit_all(cls, texts: Sequence[str]) -> tuple[list[Self], list[Matrix]]:
-        """Fit the bags that suit these texts, and return them with the texts' features."""
-        short = sum(map(len, texts)) < SHORT_TEXT * len(texts)
-        kinds = ["words", "characters"] if short else ["words"]
-        least = 2 if len(texts) >= MANY_TEXTS else 1
+    def fit_all(
+        cls, texts: Sequence[str], copies: Floats | None = None
+    ) -> tuple[list[Self], list[Matrix]]:
+        """Fit the bags that suit these texts, and return them with the texts' features.
+
+        `copies` says how many times each text counts.
+        """
+        copies = np.ones(len(texts)) if copies is None else copies
+        short = np.average(list(map(len, texts)), weights=copies) < SHORT_TEXT
+        kinds, total = ["words", "characters"] if short else ["words"], copies.sum()
         bags, blocks = [], []
         for kind in kinds:
-            counter = CountVectorizer(
-                analyzer=_ANALYSERS[kind], dtype=np.float64, min_df=least, max_features=MOST_TERMS
-            )
-            try:
-                counts = counter.fit_transform(texts)
-            except ValueError:  # no term is left
-                continue
-            terms = {term: int(place) for term, place in counter.vocabulary_.items()}
-            bags.append(cls(kind, terms, TfidfTransformer().fit(counts).idf_, len(kinds) ** -0.5))
-            blocks.append(bags[-1]._weighed(counts.sorted_indices()))
+            counts, terms = _count_terms(_ANALYSERS[kind], texts)
+            found_in = np.bincount(counts.indices, copies.repeat(np.diff(counts.indptr)))
+            commonest = np.argsort(-found_in, kind="stable")[:MOST_TERMS]
+            common = commonest[found_in[commonest] >= (2 if total >= MANY_TEXTS else 1)]
+            if kept := sorted(common.tolist(), key=terms.__getitem__):
+                idf = 1 + np.log((1 + total) / (1 + found_in[kept]))
+                places = {terms[k]: place for place, k in enumerate(kept)}
+                bags.append(cls(kind, places, idf, len(kinds) ** -0.5))
+                blocks.append(bags[-1]._weighed(counts[:, kept].sorted_indices()))
         return bags, blocks
 
     def transform(self, texts: Sequence[str]) -> Matrix:
@@ -96,12 +119,7 @@ class Bag:
         found = [
             np.fromiter(map(find, analyse(text), itertools.repeat(-1)), np.int32) for text in texts
         ]
-        rows = [np.unique(row[row >= 0], return_counts=True) for row in found]
-        places, counts = (np.concatenate(part) for part in zip(*rows, strict=True))
-        starts = np.cumsum([0, *(len(row[0]) for row in rows)])
-        return self._weighed(
-            sp.csr_array((counts * 1.0, places, starts), (len(rows), len(self.idf)))
-        )
+        return self._weighed(_tally([row[row >= 0] for row in found], len(self.idf)))
 
     def names(self) -> list[str]:
         """Return the features' names, in order."""

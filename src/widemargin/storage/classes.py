@@ -24,6 +24,8 @@ _BY_MODULE = {
     "widemargin.estimators.sgd": ["RecentScores", "RunningSums"],
     "widemargin.features.embedding": ["Embedder"],
     "widemargin.features.encoder": ["Encoder"],
+    "widemargin.features.fields": ["Fields"],
+    "widemargin.features.profile": ["Profile"],
     "widemargin.features.schema": ["Schema"],
     "widemargin.features.text": ["Bag"],
     "widemargin.kernels.functions": ["Kernel"],

@@ -55,6 +55,8 @@ def _upgrade(stored: Mapping[str, Any]) -> Any:
         learners = dict(zip(names, state["_learners"], strict=True))
         learners["detector"] = learners["detector"].view(DETECTOR)
         state["learners_"] = put_together("Learners", {}, learners)
+    elif name == "Encoder" and state:
+        state["limits_"] = None
     elif name == "SearchCV" and "cv_results_" in state:
         _restore_masks(state["cv_results_"])
     return put_together(name, parameters, {k: v for k, v in state.items() if k[0] != "_"})
