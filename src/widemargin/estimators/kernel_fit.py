@@ -18,8 +18,7 @@ from widemargin.compute.threads import thread_count, usable_cores
 from widemargin.estimators.attributes import SupportAttributes
 from widemargin.estimators.base import Fit, TrainingSet, with_parameters
 from widemargin.estimators.multiclass import BinaryProblems
-from widemargin.estimators.weights import weighted_variance
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.functions import FAMILIES, Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.models.base import Model
 from widemargin.models.kernel import CustomKernelModel, KernelModel, call_kernel
@@ -145,13 +144,15 @@ class KernelFitter:
 
 def resolve_kernel(svm: Any, X: Matrix, weights: Floats) -> Kernel:
     """Return an estimator's built-in kernel, with a number for its gamma."""
-    gamma = svm.gamma
-    if isinstance(gamma, str):
+    gamma, spread_of = svm.gamma, FAMILIES[svm.kernel].spread
+    if spread_of is None:
+        gamma = 0.0
+    elif isinstance(gamma, str):
         with np.errstate(all="ignore"):
-            variance = weighted_variance(X, weights) if gamma == "scale" else 1.0
-        if not variance < np.inf:
+            distance = spread_of(X, weights) if gamma == "scale" else X.shape[1]
+        if not distance < np.inf:
             raise ScalingError
-        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+        gamma = 1 / distance if distance > 0 else 1.0
     return Kernel(str(svm.kernel), float(gamma), float(svm.coef0), int(svm.degree))
 
 

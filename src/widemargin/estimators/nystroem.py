@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_kernels
 
 from widemargin.compute.arrays import Floats, Matrix
 from widemargin.compute.chunks import Chunk, Chunks
@@ -17,7 +16,8 @@ from widemargin.estimators.kernel_fit import as_vectors, resolve_kernel
 from widemargin.estimators.linear_fit import LinearClassifier, fit_linear
 from widemargin.estimators.multiclass import BinaryProblems
 from widemargin.estimators.parameters import RULES, SIZE, Rule, one_of
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.expansion import kernel_values
+from widemargin.kernels.functions import FAMILIES, Kernel
 from widemargin.models.kernel import KernelModel
 from widemargin.models.linear import LinearModel
 from widemargin.models.support import Support
@@ -41,7 +41,7 @@ class NystroemSVC(LinearClassifier, SupportAttributes):
     ----------
     n_components : int, default=1000
         The rows that it is built on. More come closer to the exact model.
-    kernel : {"rbf", "poly"}, default="rbf"
+    kernel : {"rbf", "laplacian", "chi2", "tanimoto", "poly"}, default="rbf"
     loss : {"hinge", "squared_hinge"}, default="hinge"
     tol : float, default=1e-4
         The relative duality gap to prove.
@@ -68,7 +68,7 @@ class NystroemSVC(LinearClassifier, SupportAttributes):
     _rules: ClassVar[Mapping[str, Rule]] = {
         **RULES,
         "n_components": SIZE,
-        "kernel": one_of("rbf", "poly"),
+        "kernel": one_of(*(name for name in FAMILIES if Kernel(name).definite)),
         "loss": one_of("hinge", "squared_hinge"),
     }
 
@@ -128,11 +128,7 @@ def _whitening(K: Floats) -> Floats:
 
 
 def _kernel_values(kernel: Kernel, X: Matrix, vectors: Matrix) -> Floats:
-    if kernel.name == "rbf" and isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray):
-        X, vectors = X - vectors[0], vectors - vectors[0]  # which keeps the distances' digits
-    options = {"gamma": kernel.gamma, "coef0": kernel.coef0, "degree": kernel.degree}
-    with np.errstate(all="ignore"):
-        values: Floats = pairwise_kernels(X, vectors, kernel.name, filter_params=True, **options)
+    values = kernel_values(kernel, X, vectors)
     if not np.isfinite(values).all():
         raise ScalingError
     return values

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.kernels.functions import FAMILIES
+
 
 class Rule(NamedTuple):
     """A test, and its words for the error message."""
@@ -53,8 +55,7 @@ RULES: Mapping[str, Rule] = {
     "fit_intercept": _FLAG,
     "gamma": one_of("scale", "auto") | NON_NEGATIVE,
     "intercept_scaling": POSITIVE,
-    "kernel": one_of("linear", "poly", "rbf", "sigmoid", "precomputed")
-    | Rule(callable, "a function"),
+    "kernel": one_of("linear", *FAMILIES, "precomputed") | Rule(callable, "a function"),
     "max_iter": _number(lambda x: x >= -1, "a whole number, or -1 for no limit", Integral),
     "max_time": POSITIVE_OR_INFINITE | NONE,
     "multi_class": one_of("ovo", "ovr"),

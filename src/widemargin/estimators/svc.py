@@ -38,12 +38,16 @@ class SVC(KernelClassifier):
     ----------
     C : float, default=1.0
         The cost of violating the margin. `np.inf` asks for a hard margin.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
-        A callable takes two sets of rows and returns their kernel matrix.
+    kernel : str or callable, default="rbf"
+        One of "linear", "rbf", "laplacian", "chi2" (for histograms), "tanimoto" (for
+        fingerprints), "poly", "sigmoid" and "precomputed". A callable takes two sets of rows and
+        returns their kernel matrix.
     degree : int, default=3
         Of the polynomial kernel (gamma · x·z + coef0)^degree.
     gamma : {"scale", "auto"} or float, default="scale"
-        "scale" is 1 / (n_features · X.var()), and "auto" is 1 / n_features.
+        "scale" is 1 / (n_features · X.var()), and "auto" is 1 / n_features. For "laplacian",
+        "scale" is 1 over the mean Manhattan distance from the mean row, and for "chi2" 1 over the
+        mean sum of a row. "tanimoto" has no gamma.
     coef0 : float, default=0.0
         Of the polynomial and sigmoid kernels.
     shrinking

@@ -10,7 +10,7 @@ import numpy as np
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.matrices import all_finite, count_rows, dense
 from widemargin.kernels.expansion import Expansion, Terms
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.functions import FAMILIES, Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.models.base import Model, check_array_field
 from widemargin.models.support import Support
@@ -24,6 +24,8 @@ class KernelModel(Model):
     support: Support
 
     def __post_init__(self) -> None:
+        if self.kernel.name not in FAMILIES:
+            raise ValueError(f"there is no kernel named {self.kernel.name!r}")
         check_array_field("intercepts", self.intercepts, "f", self.support.n_problems)
         check_array_field("vectors", self.support.vectors, "f", len(self.support.indices), None)
 
