@@ -7,32 +7,35 @@ from sklearn.pipeline import Pipeline
 
 
 def final_step(model: Any) -> Any:
-    """The estimator itself."""
+    """Return the estimator at the end of a pipeline, or the model itself."""
     return model.steps[-1][1] if isinstance(model, Pipeline) else model
 
 
 def prefix(model: Any) -> str:
-    """What comes before the names of the final step's parameters."""
+    """Return what comes before the names of the final step's parameters."""
     return f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
 
 
 def early_steps(model: Any) -> list[tuple[str, Any]]:
-    """The named steps that do something before the final one."""
+    """Return the named steps that do something before the final one."""
     steps = model.steps[:-1] if isinstance(model, Pipeline) else []
     return [(name, step) for name, step in steps if step not in (None, "passthrough")]
 
 
-def unwrap(model: Any) -> tuple[list[tuple[str, Any]], Any]:
-    """The early steps and the innermost estimator, through any pipelines and our wrappers."""
+def layers(model: Any) -> list[Any]:
+    """Return the model and all that its pipelines and our wrappers hold, outermost first."""
     inside = final_step(model) if isinstance(model, Pipeline) else getattr(model, "_inside", None)
-    if inside is None:
-        return [], model
-    steps, estimator = unwrap(inside)
-    return early_steps(model) + steps, estimator
+    return [model] if inside is None else [model, *layers(inside)]
+
+
+def unwrap(model: Any) -> tuple[list[tuple[str, Any]], Any]:
+    """Return the early steps and the innermost estimator, through all layers."""
+    found = layers(model)
+    return [step for layer in found for step in early_steps(layer)], found[-1]
 
 
 def resamples(step: Any) -> bool:
-    """Whether it is one of imbalanced-learn's samplers, which only act in training."""
+    """Say whether a step is one of imbalanced-learn's samplers, which only act in training."""
     return hasattr(step, "fit_resample")
 
 
@@ -45,7 +48,7 @@ def preprocess(model: Any, X: Any, y: Any) -> tuple[list[tuple[str, Any]], Any, 
 
 
 def transform(steps: list[tuple[str, Any]], X: Any) -> Any:
-    """New rows through fitted steps."""
+    """Pass new rows through fitted steps."""
     for _, step in steps:
         X = X if resamples(step) else step.transform(X)
     return X

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from widemargin.storage.atomic import replacing
 from widemargin.storage.export.libsvm import as_libsvm
 from widemargin.storage.export.onnx import as_onnx
-from widemargin.storage.export.portable import Portable
+from widemargin.storage.export.parts import Parts
 
 
 def export(
@@ -24,10 +24,8 @@ def export(
     """
     if format not in ("onnx", "libsvm"):
         raise ValueError(f"format must be 'onnx' or 'libsvm', not {format!r}.")
-    portable, path = Portable.of(model), Path(path)
-    files, notes = (
-        as_onnx(portable, path, double) if format == "onnx" else as_libsvm(portable, path)
-    )
+    parts, path = Parts.of(model), Path(path)
+    files, notes = as_onnx(parts, path, double) if format == "onnx" else as_libsvm(parts, path)
     for name, content in files.items():
         with replacing(name) as file:
             file.write(content)

@@ -2,122 +2,167 @@
 
 import shlex
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.impute import SimpleImputer
 
-from widemargin.compute.arrays import Floats, Matrix
+from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.matrices import dense
+from widemargin.estimators.classifier import Classifier
+from widemargin.features.encoder import Encoder
 from widemargin.models.coding import sides
-from widemargin.storage.export.portable import Portable
+from widemargin.models.kernel import KernelModel
+from widemargin.models.linear import LinearModel
+from widemargin.storage.export.parts import Parts
+from widemargin.storage.export.scaling import affine_map
 
 _KERNELS = {"poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 
 
-def as_libsvm(model: Portable, path: Path) -> tuple[dict[Path, bytes], list[str]]:
-    """The files' contents, and notes on their use."""
-    svm, schema, scaling, count = model.svm, model.schema, model.scaling, len(model.classes)
-    first = 1 if schema.first_index is None else schema.first_index
-    indices = (
-        schema.features + first
-        if schema.first_index is not None
-        else 1 + np.arange(len(schema.features))
-    )
-    kind = "c_svc" if count else "one_class" if hasattr(svm, "offset_") else "epsilon_svr"
-    files, notes = {}, []
-    if (weights := model.weights) is not None:
-        vectors, dual, intercepts, sizes = _as_vectors(model, weights)
-        head = ["kernel_type linear"]
+class _Expansion(NamedTuple):
+    """A model as LIBSVM holds it."""
+
+    kernel: list[str]  # lines of the header
+    vectors: Matrix
+    coefficients: Floats
+    intercepts: Floats
+    counts: Any
+    ranges: bytes | None = None  # for svm-scale
+
+
+def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
+    """Return the files' contents, and notes on their use."""
+    schema, model, files, notes = parts.schema, parts.svm.model_, {}, []
+    if schema.handwriting or schema.kinds or parts.log:
+        raise _refusal("pictures, text, categories, dates or logarithms")
+    first = schema.first_index
+    indices = 1 + np.arange(len(schema.features)) if first is None else schema.features + first
+    factors, shifts = _scaling(parts)
+    if isinstance(model, LinearModel):
+        expansion = _linear(parts, model, factors, shifts)
     else:
-        if (count > 2 and not model.paired) or hasattr(svm, "n_components"):
-            raise ValueError(
-                "LIBSVM has no one-vs-rest or approximate kernel models. Export to ONNX."
-            )
-        vectors, dual, intercepts, sizes = (
-            svm.support_vectors_,
-            dense(svm.dual_coef_),
-            svm.intercept_,
-            svm.n_support_,
-        )
-        head = [
-            f"kernel_type {_KERNELS[svm.kernel]}",
-            f"degree {svm.degree}",
-            f"gamma {svm.gamma_!r}",
-            f"coef0 {float(svm.coef0)!r}",
-        ]
-        if (
-            (scaling.factors != 1).any()
-            or scaling.shifts.any()
-            or indices[-1] - first >= len(indices)
-        ):
-            ranges = path.with_name(f"{path.name}.range")
-            files[ranges] = _ranges(model, indices)
-            notes.append(
-                f"Scale the rows first: svm-scale -r {shlex.quote(str(ranges))} DATA > SCALED"
-            )
-    if count == 2:  # LIBSVM's first class is the positive one
-        dual, intercepts = -dual, model.cut - intercepts
-    head += [
-        f"nr_class {max(count, 2)}",
-        f"total_sv {vectors.shape[0]}",
-        f"rho {_words(-intercepts)}",
+        expansion = _with_kernel(parts, model, indices, factors, shifts)
+    if expansion.ranges is not None:
+        files[ranges := path.with_name(f"{path.name}.range")] = expansion.ranges
+        notes.append(f"Scale the rows first: svm-scale -r {shlex.quote(str(ranges))} DATA > SCALED")
+    if isinstance(parts.svm, Classifier):
+        kind, factor, shift, lines = "c_svc", *_class_lines(parts, expansion.counts, notes)
+    elif len(parts.classes):  # svm-predict says 1 inside the region, and −1 outside
+        kind, factor, shift, lines = "one_class", 1.0, parts.offset / parts.scale, []
+        if parts.scale < 0:
+            notes.append("LIBSVM's labels are 1 for 'normal' and -1 for 'novel'.")
+    else:
+        kind, factor, shift, lines = "epsilon_svr", parts.scale, parts.offset, []
+    head = [
+        f"svm_type {kind}",
+        *expansion.kernel,
+        f"nr_class {max(len(parts.classes), 2)}",
+        f"total_sv {expansion.vectors.shape[0]}",
+        f"rho {_words(-(factor * expansion.intercepts + shift))}",
     ]
-    if count:
-        labels = model.classes
-        if labels.dtype.kind not in "iufb" or np.abs(labels * 1.0).max() >= 2**31:
-            numbers = ", ".join(
-                f"{k} for {name!r}" for k, name in enumerate(schema.spellings or ())
-            )
-            labels = np.arange(count)
-            notes.append(f"LIBSVM's labels are whole numbers: {numbers}.")
-        head += [f"label {_words(labels.astype(int))}"]
-        if model.line is not None:
-            slope, offset = model.line
-            head += [f"probA {-slope!r}", f"probB {float(offset + slope * model.cut)!r}"]
-        head += [f"nr_sv {_words(sizes)}"]
-    if count > 2:
-        notes.append(
-            "Where votes are tied, svm-predict takes the first class and not the best score."
-        )
     # A flag for a missing value is 0 in any LIBSVM file, so it gets an index that none uses.
-    indices = np.append(indices, max(indices[-1], schema.width) + 1 + np.arange(len(scaling.gaps)))
-    rows, lines = sp.csr_array(vectors).sorted_indices(), [f"svm_type {kind}", *head, "SV"]
-    for k, coefficients in enumerate(dual.T):
-        some = slice(*rows.indptr[k : k + 2])
-        pairs = map(
-            "{}:{!r}".format, indices[rows.indices[some]].tolist(), rows.data[some].tolist()
-        )
-        lines.append(" ".join([_words(coefficients), *pairs]))
-    return {path: "\n".join([*lines, ""]).encode(), **files}, notes
+    flags = max(indices[-1], schema.width) + 1 + np.arange(expansion.vectors.shape[1])
+    body = _vector_lines(factor * expansion.coefficients, expansion.vectors, np.r_[indices, flags])
+    return {path: "\n".join([*head, *lines, "SV", *body, ""]).encode(), **files}, notes
 
 
-def _as_vectors(model: Portable, weights: Floats) -> tuple[Matrix, Floats, Floats, Floats]:
-    """A linear model with its scaling folded in, and one support vector for each pair."""
-    scaling, count = model.scaling, max(len(model.classes), 2)
-    weights = weights[:, : len(scaling.factors)]
-    weights, intercepts = weights * scaling.factors, model.svm.intercept_ + weights @ scaling.shifts
+def _refusal(what: str) -> ValueError:
+    return ValueError(f"LIBSVM's format has no {what}. Export to ONNX.")
+
+
+def _scaling(parts: Parts) -> tuple[Floats, Floats]:
+    """Return all steps as one x · factor + shift. Imputing has no effect on LIBSVM's rows."""
+    factors, shifts = np.ones(len(parts.schema.features)), np.zeros(len(parts.schema.features))
+    for step in parts.steps:
+        if getattr(step, "limits_", None) is not None or getattr(step, "clip", False):
+            raise _refusal("clipping of wild values")
+        if isinstance(step, SimpleImputer) and not step.add_indicator:
+            if step.missing_values is not np.nan or not np.isfinite(step.statistics_).all():
+                raise _refusal("imputing of stored values, or dropping of empty columns")
+            continue
+        encoder = isinstance(step, Encoder)
+        own = (step.factors_, -step.offsets_ * step.factors_) if encoder else affine_map(step)
+        factors, shifts = factors * own[0], shifts * own[0] + own[1]
+    return factors, shifts
+
+
+def _linear(parts: Parts, model: LinearModel, factors: Floats, shifts: Floats) -> _Expansion:
+    """Fold the scaling into the weights, and make one support vector of them for each pair."""
+    count, weights = max(len(parts.classes), 2), dense(model.weights)[:, : len(factors)]
+    weights, intercepts = weights * factors, model.intercepts + weights @ shifts
     first, second = np.sort(sides(count, True)).T
-    if count > 2 and not model.paired:  # the class with the highest score wins all of its pairs
-        weights, intercepts = (
-            weights[first] - weights[second],
-            intercepts[first] - intercepts[second],
-        )
-    return weights, np.eye(count - 1)[second - 1].T, intercepts, np.bincount(first, minlength=count)
+    if count > 2 and not parts.coding.paired:  # the highest score wins all of its pairs
+        weights = weights[first] - weights[second]
+        intercepts = intercepts[first] - intercepts[second]
+    coefficients, counts = np.eye(count - 1)[second - 1].T, np.bincount(first, minlength=count)
+    return _Expansion(["kernel_type linear"], weights, coefficients, intercepts, counts)
 
 
-def _ranges(model: Portable, indices: Floats) -> bytes:
-    """Each column's values that go to 0 and to 1. One that is left out is dropped."""
-    used = model.scaling.factors != 0
-    factors, shifts = model.scaling.factors[used], model.scaling.shifts[used]
-    ends = zip(
-        indices[used].tolist(),
-        (-shifts / factors).tolist(),
-        ((1 - shifts) / factors).tolist(),
-        strict=True,
+def _with_kernel(
+    parts: Parts, model: Any, indices: Indices, factors: Floats, shifts: Floats
+) -> _Expansion:
+    if not isinstance(model, KernelModel) or model.kernel.name not in _KERNELS:
+        raise _refusal(f"kernels but linear, {', '.join(_KERNELS)}; train with --kernel rbf")
+    kernel, support, vectors, ranges = model.kernel, model.support, model.support.vectors, None
+    if len(support.counts) < len(parts.classes) - (not isinstance(parts.svm, Classifier)):
+        raise _refusal("approximate kernel models")
+    if len(parts.classes) > 2 and not support.paired:
+        raise _refusal("one-vs-rest kernel models")
+    if kernel.name == "rbf" and shifts.any():  # distances are the same without the shifts
+        vectors = dense(vectors) - np.pad(shifts, (0, vectors.shape[1] - len(shifts)))
+        shifts = 0 * shifts
+    if indices[0] == 0 and shifts[0] != 0:
+        raise _refusal("way to shift index 0, which svm-scale leaves out where it is zero")
+    if (factors != 1).any() or shifts.any() or indices[-1] - indices[0] + 1 < parts.schema.width:
+        ranges = _ranges(indices, factors, shifts)
+    lines = [f"kernel_type {_KERNELS[kernel.name]}", f"degree {kernel.degree}"]
+    lines += [f"gamma {kernel.gamma!r}", f"coef0 {kernel.coef0!r}"]
+    return _Expansion(
+        lines, vectors, support.coefficients, model.intercepts, support.counts, ranges
     )
-    return "".join(
-        ["x\n0 1\n", *(f"{index} {low!r} {high!r}\n" for index, low, high in ends)]
-    ).encode()
+
+
+def _class_lines(parts: Parts, counts: Any, notes: list[str]) -> tuple[float, float, list[str]]:
+    """Return the factor and shift that give LIBSVM's scores, and the header's lines on classes."""
+    labels, calibrator = parts.classes, parts.coding.calibrator
+    if calibrator is not None and (calibrator.knots or len(labels) > 2):
+        raise _refusal("isotonic probabilities, or ours of more than two classes")
+    if labels.dtype.kind not in "iufb" or np.abs(labels * 1.0).max() >= 2**31:
+        names = parts.schema.spellings or labels.tolist()
+        numbers = ", ".join(f"{k} for {name!r}" for k, name in enumerate(names))
+        notes.append(f"LIBSVM's labels are whole numbers: {numbers}.")
+        labels = np.arange(len(labels))
+    lines, cut = [f"label {_words(labels.astype(int))}"], parts.cut if len(labels) == 2 else 0.0
+    if calibrator is not None:
+        if cut == 0:
+            lines += [f"probA {_words(-calibrator.slopes)}", "probB 0"]
+        else:
+            notes.append("It has no probabilities, since svm-predict -b 1 ignores a threshold.")
+        cut = float((cut - calibrator.offsets[0]) / calibrator.slopes[0])
+    lines.append(f"nr_sv {_words(counts)}")
+    if len(labels) == 2:  # LIBSVM's first class is the positive one
+        return -1.0, cut, lines
+    notes.append("Where votes are tied, svm-predict takes the first class and not the best score.")
+    return 1.0, 0.0, lines
+
+
+def _vector_lines(coefficients: Floats, vectors: Matrix, indices: Indices) -> list[str]:
+    rows, lines = sp.csr_array(vectors).sorted_indices(), []
+    for k, own in enumerate(coefficients.T):
+        some = slice(*rows.indptr[k : k + 2])
+        pairs = zip(indices[rows.indices[some]].tolist(), rows.data[some].tolist(), strict=True)
+        lines.append(" ".join([_words(own), *(f"{index}:{value!r}" for index, value in pairs)]))
+    return lines
+
+
+def _ranges(indices: Indices, factors: Floats, shifts: Floats) -> bytes:
+    """Return each column's values that go to 0 and to 1. A column that is left out is dropped."""
+    used = factors != 0
+    lows, highs = ((end - shifts[used]) / factors[used] for end in (0, 1))
+    ends = zip(indices[used].tolist(), lows.tolist(), highs.tolist(), strict=True)
+    return "".join(["x\n0 1\n", *(f"{k} {low!r} {high!r}\n" for k, low, high in ends)]).encode()
 
 
 def _words(values: Floats) -> str:
