@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from widemargin.estimators.svr import LinearSVR as LinearSVR
     from widemargin.estimators.svr import NuSVR as NuSVR
     from widemargin.online.classifier import OnlineSVC as OnlineSVC
-    from widemargin.selection.evaluation import compare as compare
-    from widemargin.selection.evaluation import evaluate as evaluate
+    from widemargin.selection.judging import compare as compare
+    from widemargin.selection.judging import evaluate as evaluate
     from widemargin.selection.search import SearchCV as SearchCV
     from widemargin.selection.threshold import ThresholdClassifier as ThresholdClassifier
     from widemargin.storage.export import export as export
@@ -41,8 +41,8 @@ _HOMES = {
     "SearchCV": "selection.search",
     "ThresholdClassifier": "selection.threshold",
     "cluster": "compute.cluster",
-    "compare": "selection.evaluation",
-    "evaluate": "selection.evaluation",
+    "compare": "selection.judging",
+    "evaluate": "selection.judging",
     "export": "storage.export",
     "l1_min_c": "estimators.bounds",
     "load": "storage.model_file",

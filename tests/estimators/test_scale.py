@@ -29,8 +29,7 @@ from widemargin import SVC, SVR, LinearSVC, NystroemSVC, OneClassSVM, SearchCV
 from widemargin.estimators import chunked
 from widemargin.readers import sampling
 from widemargin.solvers.chunked import solver
-from widemargin.training import passes
-from widemargin.training import trainer as training
+from widemargin.training import choosing, passes
 
 
 @pytest.fixture(scope="module")
@@ -206,8 +205,8 @@ def test_a_libsvm_file_in_passes_keeps_its_rare_features(run, monkeypatch):
 
 
 def test_a_long_exact_fit_is_announced(run, pets, monkeypatch):
-    monkeypatch.setattr(training, "MANY_ROWS", 0)
-    monkeypatch.setattr(training, "LONG_FIT", 0)
+    monkeypatch.setattr(choosing, "MANY_ROWS", 0)
+    monkeypatch.setattr(choosing, "LONG_FIT", 0)
     assert (
         "--approximate" in run("train pets.csv --target kind -o m --kernel rbf -C 1 --gamma 1").err
     )

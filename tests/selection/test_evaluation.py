@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from tests.samples import blobs
 from widemargin import SVC, LinearSVC, compare, evaluate
 from widemargin.selection.answers import Answers
-from widemargin.selection.evaluation import paired
+from widemargin.selection.evaluation import ClassifierEvaluation
 from widemargin.selection.metrics import METRICS, Outcomes
 
 
@@ -68,8 +68,8 @@ def test_intervals_cover_the_truth_and_equal_models_rarely_differ(shares):
         y = random.choice(len(shares), rows, p=shares)
         common, *own = random.standard_normal((3, rows, len(shares)))
         signal = 1.5 * np.eye(len(shares))[y] + 0.8 * common
-        return paired(
-            *(answers_from(1.5 * (signal + 0.6 * n) + np.log(shares)) for n in own), y, None
+        return ClassifierEvaluation.of(
+            [answers_from(1.5 * (signal + 0.6 * n) + np.log(shares)) for n in own], y
         )
 
     trials = [draw(300) for _ in range(300)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from widemargin.cli import display
-from widemargin.cli.options import OUTPUT, Data, Json, Label, Reading, ReportFile
+from widemargin.cli.options import OUTPUT, Data, Json, LabellingOptions, Labels, Reading, ReportFile
 from widemargin.readers.dialect import Dialect
 from widemargin.training.recipe import Metric
 
@@ -19,6 +19,8 @@ def predict(
     *more: Path,
     output: Annotated[Path | None, OUTPUT] = None,
     keep: Sequence[str] = (),
+    interval: float | None = None,
+    abstain: float | None = None,
     dialect: Reading = Dialect(),
 ) -> None:
     """Write a CSV with each row's prediction, decision values and any probabilities.
@@ -36,6 +38,10 @@ def predict(
         The file to write, in place of standard output.
     keep
         A column to copy across, such as an identifier. Repeat it for more.
+    interval
+        For regression, add the columns low and high, which hold this share of new targets.
+    abstain
+        Leave the prediction empty where a calibrated model's confidence is below this.
     """
     from widemargin.readers.files import naming
     from widemargin.readers.sampling import expand
@@ -52,7 +58,7 @@ def predict(
             with naming(path):
                 for records in predictor.chunks(path, dialect, keep):
                     display.show_notes(records.notes)
-                    yield predictor.predictions(records, keep)
+                    yield predictor.predictions(records, keep, interval, abstain)
 
     sys.stdout.flush()
     with atomic.replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
@@ -64,8 +70,7 @@ def evaluate(
     data: Data,
     /,
     *,
-    target: str | None = None,
-    positive: Label = None,
+    labelling: Labels = LabellingOptions(),
     report: ReportFile = None,
     json: Json = False,
     dialect: Reading = Dialect(),
@@ -78,12 +83,8 @@ def evaluate(
         A model file.
     data
         The rows and their labels; - is standard input.
-    target
-        The column of labels, if it is not the one that the model was trained on.
-    positive
-        Of two classes, the one to describe, if it is not the model's own choice.
     """
-    _judge([model], data, dialect, (target, positive), "accuracy", report, json)
+    _judge([model], data, dialect, labelling, None, report, json)
 
 
 def compare(
@@ -92,9 +93,8 @@ def compare(
     data: Data,
     /,
     *,
-    target: str | None = None,
-    positive: Label = None,
-    metric: Metric = "accuracy",
+    labelling: Labels = LabellingOptions(),
+    metric: Metric | None = None,
     report: ReportFile = None,
     json: Json = False,
     dialect: Reading = Dialect(),
@@ -109,22 +109,18 @@ def compare(
         Another. Differences are the first's figures less the second's.
     data
         Rows that neither has seen, and their labels; - is standard input.
-    target
-        The column of labels, if it is not the one that the first was trained on.
-    positive
-        Of two classes, the one to describe, if it is not the first model's own choice.
     metric
-        The one that the closing verdict is about; accuracy by default.
+        The one that the closing verdict is about: by default accuracy, rmse or roc_auc.
     """
-    _judge([first, second], data, dialect, (target, positive), metric, report, json)
+    _judge([first, second], data, dialect, labelling, metric, report, json)
 
 
 def _judge(
     paths: list[Path],
     data: Path,
     dialect: Dialect,
-    labelling: tuple[str | None, str | None],
-    metric: str,
+    labelling: LabellingOptions,
+    metric: str | None,
     report: Path | None,
     json: bool,
 ) -> None:
@@ -137,16 +133,17 @@ def _judge(
     atomic.check_outputs([report], [*paths, data])
     models = [model_file.load(path) for path in paths]
     predictors = [Predictor.of(model) for model in models]
+    metric = predictors[0].task.metric_named(metric)
     with naming(data):
-        records = predictors[0].read(data, dialect, labelling[0])
-        result, rows, notes = judge(predictors, records, *labelling)
+        records = predictors[0].read(data, dialect, labelling.target)
+        result, rows, notes = judge(predictors, records, labelling)
     display.show_notes(notes := records.notes + notes)
     names = [path.name for path in paths]
     names = names if len(set(names)) == len(names) else [str(path) for path in paths]
     if json:
         display.show_json((result.against_baseline or result).to_dict())
     else:
-        listings = summary.listings(result, names)[: 3 - len(paths)]
+        listings = summary.listings(result, names)[: 1 if result.baseline else None]
         display.show_listings(listings, summary.verdict(result, names, metric))
     if report:
         from widemargin.plots.report import Report

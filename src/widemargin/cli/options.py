@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from widemargin.features.choices import Choices
+from widemargin.features.choices import Choices, Labelling
 from widemargin.readers.dialect import Dialect
 from widemargin.training.recipe import Recipe
 
@@ -24,10 +24,25 @@ class RecipeOptions(Recipe):
     """How to train. Whichever of the kernel, C and gamma are left out are searched."""
 
     C: Annotated[float | None, Parameter(name=["-C", "--C"])] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoiceOptions(Choices):
+    """A column goes by its name, or its position from 1. Repeat an option for more columns."""
+
+    positive: Label = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabellingOptions(Labelling):
+    """A column goes by its name, or its position from 1."""
+
     positive: Label = None
 
 
 Columns = Annotated[
-    Choices, Parameter(name="*", group="Columns, by name or position from 1", negative_bool=())
+    ChoiceOptions,
+    Parameter(name="*", group="Columns, by name or position from 1", negative_bool=()),
 ]
+Labels = Annotated[LabellingOptions, Parameter(name="*")]
 Fitting = Annotated[RecipeOptions, Parameter(name="*", group="Training", negative_bool=())]

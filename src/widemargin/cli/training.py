@@ -10,6 +10,7 @@ from widemargin.cli import display
 from widemargin.cli.applying import predict
 from widemargin.cli.options import (
     OUTPUT,
+    ChoiceOptions,
     Columns,
     Data,
     Fitting,
@@ -19,7 +20,6 @@ from widemargin.cli.options import (
     RecipeOptions,
     ReportFile,
 )
-from widemargin.features.choices import Choices
 from widemargin.readers.dialect import Dialect
 
 
@@ -28,14 +28,15 @@ def train(
     /,
     *more: Path,
     output: Annotated[Path, OUTPUT],
+    test: Path | None = None,
     cluster: str | None = None,
     report: ReportFile = None,
     json: Json = False,
-    choices: Columns = Choices(),
-    recipe: Fitting = RecipeOptions(),  # noqa: B008 (it is frozen)
+    choices: Columns = ChoiceOptions(),
+    recipe: Fitting = RecipeOptions(),
     dialect: Reading = Dialect(),
 ) -> None:
-    """Tune a classifier, judge it on held-out rows, and fit it on all.
+    """Tune a model, judge it on held-out rows, and fit it on all.
 
     Parameters
     ----------
@@ -46,6 +47,8 @@ def train(
         Further files with the same columns.
     output
         The model file to write.
+    test
+        A file to judge the model on, in place of held-out rows. It is not trained on.
     cluster
         A Dask scheduler's address, or local for a new one.
     """
@@ -54,8 +57,8 @@ def train(
     from widemargin.training import summary
     from widemargin.training.train import Job
 
-    job = Job([data, *more], dialect, choices, recipe)
-    atomic.check_outputs([output, report], job.paths)
+    job = Job([data, *more], dialect, choices, recipe, test and [test])
+    atomic.check_outputs([output, report], [*job.paths, *([test] if test else [])])
     examples = job.read()
     if not json:
         display.show_facts(summary.describe_data(examples))
@@ -68,8 +71,8 @@ def train(
     else:
         display.show_facts(summary.describe_training(result) | {"Saved": str(output)})
         if judged := result.evaluation:
-            verdict = summary.verdict(judged, summary.NAMES, recipe.metric)
-            display.show_listings(summary.listings(judged)[:1], verdict)
+            verdict = summary.verdict(judged, result.task.names, result.task.metric)
+            display.show_listings(summary.listings(judged, result.task.names)[:1], verdict)
     if report:
         from widemargin.plots.report import training_report
 
@@ -177,7 +180,7 @@ def demo(*, report: ReportFile = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         known, new = write_digits(Path(folder))
         model, answers = Path(folder, "digits.model"), Path(folder, "predictions.csv")
-        choices, recipe = Choices(target="digit"), RecipeOptions(probability=True)
+        choices, recipe = ChoiceOptions(target="digit"), RecipeOptions(probability=True)
         train(known, output=model, report=report, choices=choices, recipe=recipe)
         predict(model, new, output=answers)
         lines = answers.read_text().splitlines()[1:]

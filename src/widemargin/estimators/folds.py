@@ -1,5 +1,6 @@
 """Divide rows into those that a model is fitted on and those that it is judged on."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
@@ -30,7 +31,7 @@ class Split:
     strata: Indices  # each row's class, or 0 where there are no classes
     seed: int = 0
     units: Indices | None = None  # each row's group; by default a row is its own
-    kind: str = "random"  # or what the units are: "group", "copies" or "time"
+    kind: str = "random"  # or, if they matter, what the units are: "group", "copies" or "time"
     reason: str = ""  # why it was chosen, for the user
 
     def __getitem__(self, rows: Any) -> Self:
@@ -51,8 +52,13 @@ class Split:
         held = ranks < np.minimum(np.rint(share * sizes), sizes - 1)
         return self._sparing_classes(held[unit_of_row])
 
-    def folds(self) -> list[Fold]:
-        """Return up to five folds, and none if there are too few rows."""
+    def folds(self, enough: float = math.inf) -> list[Fold]:
+        """Return up to five folds, or the first that test `enough` rows. Too few rows give none."""
+        folds = self._all_folds()
+        tested = np.cumsum([len(test) for _, test in folds])
+        return folds[: 1 + tested.searchsorted(enough)]
+
+    def _all_folds(self) -> list[Fold]:
         unit_of_row, strata = self._stratified_units()
         ranks, sizes = shuffled_ranks(strata, self.seed)
         two_largest = np.sort(np.unique(strata, return_counts=True)[1])[-2:]
@@ -70,7 +76,7 @@ class Split:
 
     def independent_units(self) -> Indices | None:
         """Number the sets of rows that a confidence interval may take to be independent."""
-        return self.units
+        return None if self.kind == "random" else self.units
 
     def _stratified_units(self) -> tuple[Indices, Indices]:
         """Return each row's unit, numbered from 0, and each unit's rarest class."""
@@ -105,12 +111,12 @@ class TimeSplit(Split):
             return np.zeros(len(progress), np.bool_)
         return self._sparing_classes(progress >= min(1 - share, progress.max()))
 
-    def folds(self) -> list[Fold]:
-        """Return up to five folds, each tested on the stretch that follows its training rows."""
+    def _all_folds(self) -> list[Fold]:
+        """Each is tested on the stretch that follows its training rows. The latest comes first."""
         edges = np.linspace(FIRST_WINDOW, 1, FOLDS + 1)[:-1]
         stretches = edges.searchsorted(self._progress(), side="right")
         folds = []
-        for stretch in range(1, FOLDS + 1):
+        for stretch in range(FOLDS, 0, -1):
             later = self._sparing_classes(stretches >= stretch)
             if (test := later & (stretches == stretch)).any():
                 folds.append((np.flatnonzero(~later), np.flatnonzero(test)))

@@ -1,68 +1,63 @@
-"""Split a training file into fields and labels."""
+"""Split a training file into fields and targets."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.arrays import Matrix
-from widemargin.features.choices import Choices
+from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.features.choices import Choices, TaskName
 from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
+from widemargin.features.groups import find_group, group_codes
 from widemargin.features.handwriting import SIDE
-from widemargin.features.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT, infer_kind
+from widemargin.features.kinds import CATEGORY, DATE, IDENTIFIER, NUMBER, TEXT, infer_kind
 from widemargin.features.leaks import find_leaks
 from widemargin.features.schema import Schema
-from widemargin.readers.dates import date_order
+from widemargin.features.targets import take_target
+from widemargin.readers.dates import date_days, date_order
 from widemargin.readers.files import Records
-from widemargin.readers.labels import Labels
 from widemargin.readers.libsvm import SparseTable
 from widemargin.readers.names import NameIndex, listing
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table
 
 DENSE_SHARE = 0.1  # LIBSVM rows with this share of their values filled in are treated as a table
-DROPPED = "drop"
+DROPPED, GROUP, WEIGHT = "drop", "group", "weight"  # columns that are not features
+_NAMED_KINDS = (DROPPED, NUMBER, CATEGORY, DATE, TEXT, GROUP, WEIGHT)
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled rows, and how they were taken from their file."""
+    """Rows to train on, and how they were taken from their file."""
 
     X: Matrix | Fields
-    y: NDArray[Any]
+    y: NDArray[Any]  # labels, quantities, or 1 where a row is novel
     schema: Schema
     taken: Mapping[str, list[str]]  # the columns of each kind, among them those left out
     notes: list[str]
+    task: TaskName
+    rows: Indices  # each example's number among the file's data rows, from 0
+    weights: Floats | None = None
+    groups: Indices | None = None
+    times: Floats | None = None  # of the column that the user named
+    normal: Sequence[str] = ()  # the labels of a novelty model's normal rows
 
 
 def take_examples(records: Records, choices: Choices) -> Examples:
-    """Rows without a label are left out."""
+    """Take the fields and targets. Rows without a target, or of weight 0, are left out."""
     table = records if isinstance(records, Table) else None
-    target = (
-        table.place(choices.target) if table and (choices.target and table.labels is None) else None
-    )
-    cells = records.labels if table is None or target is None else table.text(target)
-    if cells is None and table:
-        raise ValueError(f"Name its column of labels with --target: {listing(table.names)}.")
-    if cells is None:
-        raise ValueError(
-            "It has no labels: an IDX file needs its labels file beside it, and .npz a y."
-        )
-    labels = Labels.of(cells, exact=choices.exact_labels)
-    if len(labels.spellings) < 2:
-        hint = " A folder needs a subfolder for each class." * (not labels.spellings)
-        found = listing(labels.spellings) or "none"
-        raise ValueError(f"Training needs two classes or more, but it has {found}.{hint}")
-    X, taken = None, dict[str, list[str]]()
+    place, column = _target_column(records, choices)
+    X, taken, kinds = None, dict[str, list[str]](), dict[int, str]()
     if table:
-        schema, taken, X = _table_schema(table, target, choices)
-    elif any(getattr(choices, kind) for kind in (DROPPED, NUMBER, CATEGORY, DATE, TEXT)):
+        kinds, values = _column_kinds(table, place, choices)
+        schema, taken, X = _table_schema(table, place, kinds, values)
+    elif any(getattr(choices, name) for name in (*_NAMED_KINDS, "time")):
         raise ValueError("It is not a table, so it has no columns to name.")
     elif isinstance(records, SparseTable):
         schema = _sparse_schema(records, choices.handwriting)
@@ -74,11 +69,59 @@ def take_examples(records: Records, choices: Choices) -> Examples:
             raise ValueError("--embed needs a column of text. Name one with --text.")
         schema.embedder = Embedder.fetch(choices.embed)
     X = schema.transform(records) if X is None or schema.handwriting else X
-    order, labelled = labels.values.argsort(), labels.codes >= 0
-    schema.spellings = [labels.spellings[k] for k in order]
-    X, codes = X if labelled.all() else X[labelled], labels.codes[labelled]
-    leaks = find_leaks(Fields.of(X), schema.get_feature_names_out(), codes, labels.spellings)
-    return Examples(X, labels.values[codes], schema, taken, [*records.notes, *labels.notes, *leaks])
+    target = take_target(column, Fields.of(X), choices)
+    schema.spellings, schema.positive = target.spellings, target.positive
+    context = _context(table, kinds, choices) if table else {}
+    kept = target.known & (context.get("weights", 1) > 0)
+    if not kept.any():
+        raise ValueError("Every row has the weight 0.")
+    X, y = X if kept.all() else X[kept], target.values[kept[target.known]]
+    notes = [*records.notes, *target.notes]
+    if target.task == "classify":
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < len(target.spellings):
+            raise ValueError("Every row of one class has the weight 0.")
+        notes += find_leaks(Fields.of(X), schema.get_feature_names_out(), codes, target.spellings)
+    context = {name: each[kept] for name, each in context.items()}
+    rows = np.flatnonzero(kept)
+    return Examples(X, y, schema, taken, notes, target.task, rows, normal=target.normal, **context)
+
+
+def _target_column(records: Records, choices: Choices) -> tuple[int | None, Table | None]:
+    """Return the target's place among a table's columns, and the target as a table of its own."""
+    if records.labels is not None:
+        return None, Table(["label"], [records.labels])
+    if isinstance(records, Table) and choices.target:
+        place = records.place(choices.target)
+        return place, replace(
+            records, header=[records.names[place]], columns=[records.columns[place]]
+        )
+    if choices.task == "novelty" and choices.positive is None:
+        return None, None
+    if isinstance(records, Table):
+        raise ValueError(f"Name its column of labels with --target: {listing(records.names)}.")
+    raise ValueError("It has no labels: an IDX file needs its labels file beside it, and .npz a y.")
+
+
+def _context(table: Table, kinds: Mapping[int, str], choices: Choices) -> dict[str, Any]:
+    """Return those of the rows' weights, groups and times that there are."""
+    places, context = {kind: place for place, kind in kinds.items()}, dict[str, Any]()
+    if WEIGHT in places:
+        context["weights"] = row_weights(table, places[WEIGHT])
+    if GROUP in places:
+        context["groups"] = group_codes(table, places[GROUP])
+    if choices.time is not None:
+        values, words = table.parse(place := table.place(str(choices.time)))
+        context["times"] = date_days(table, place, None) if words.any() else values
+    return context
+
+
+def row_weights(table: Table, place: int) -> Floats:
+    """Read a column of weights, and name a cell that is none."""
+    weights = table.numbers([place])[:, 0]
+    if not (sound := weights >= 0).all():
+        table.refuse(int(sound.argmin()), place, "weight, which is a number from 0")
+    return weights
 
 
 def _sparse_schema(records: SparseTable, pixels: bool) -> Schema:
@@ -97,29 +140,50 @@ def _sparse_schema(records: SparseTable, pixels: bool) -> Schema:
 
 def _given_kinds(table: Table, target: int | None, choices: Choices) -> dict[int, str]:
     kinds: dict[int, str] = {}
-    for kind in (DROPPED, NUMBER, CATEGORY, DATE, TEXT):
-        names = getattr(choices, kind)
-        for name in [names] if isinstance(names, str) else names:
+    for kind in _NAMED_KINDS:
+        names = getattr(choices, kind) or ()
+        for name in [names] if isinstance(names, str | int) else names:
             place = table.place(str(name))
+            if kind in (GROUP, WEIGHT) and kinds.get(place) == DROPPED:
+                kinds[place] = kind  # which is no feature either
             if place == target or kinds.setdefault(place, kind) != kind:
                 raise ValueError(f"Column {table.names[place]!r} is named for two things.")
     return kinds
 
 
-def _table_schema(
+def _is_documents(table: Table) -> bool:
+    return table.labels is not None and table.header == ["file", "text"]
+
+
+def _column_kinds(
     table: Table, target: int | None, choices: Choices
-) -> tuple[Schema, dict[str, list[str]], Matrix | None]:
-    """Also the columns by kind and, if all are numbers, their matrix."""
-    documents = table.labels is not None and table.header == ["file", "text"]
-    kinds = {0: IDENTIFIER, 1: TEXT} if documents else _given_kinds(table, target, choices)
+) -> tuple[dict[int, str], dict[int, Floats | None]]:
+    """Return the kind of each column but the target, and the values of inferred numbers."""
+    kinds = (
+        {0: IDENTIFIER, 1: TEXT} if _is_documents(table) else _given_kinds(table, target, choices)
+    )
     others, values = [place for place in range(len(table.columns)) if place != target], {}
     unknown = [place for place in others if place not in kinds]
     for place, found in zip(unknown, table.each(partial(infer_kind, table), unknown), strict=True):
         kind, values[place] = found
         kinds[place] = NUMBER if choices.handwriting and kind != IDENTIFIER else kind
-    if len(others) == 1 and kinds[others[0]] == IDENTIFIER and table.parse(others[0])[1].any():
-        kinds[others[0]] = TEXT  # names or addresses, whose spelling is all there is to learn from
-    used = [place for place in others if kinds[place] not in (DROPPED, IDENTIFIER, EMPTY)]
+    if len(others) == 1:
+        if kinds[others[0]] == IDENTIFIER and table.parse(others[0])[1].any():
+            kinds[others[0]] = TEXT  # names or addresses, whose spelling is all there is to learn
+    elif choices.split == "auto" and choices.group is None and choices.time is None:
+        # A dropped identifier still ties its rows together.
+        free = {p: kinds[p] for p in others if p in values or kinds[p] == DROPPED}
+        if (group := find_group(table, free, values)) is not None:
+            kinds[group] = GROUP
+    return kinds, values
+
+
+def _table_schema(
+    table: Table, target: int | None, kinds: Mapping[int, str], values: Mapping[int, Floats | None]
+) -> tuple[Schema, dict[str, list[str]], Matrix | None]:
+    """Return the schema, the columns by kind and, if all are numbers, their matrix."""
+    others, documents = sorted(kinds), _is_documents(table)
+    used = [place for place in others if kinds[place] in (NUMBER, CATEGORY, DATE, TEXT)]
     if not used:
         raise ValueError("It has no features beside the target.")
     taken = defaultdict(list)

@@ -56,6 +56,11 @@ def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
     return (IDENTIFIER if unique and len(cells) > FEW_VALUES else CATEGORY), None
 
 
+def is_key_name(name: str) -> bool:
+    """Say whether a column is named like `id` or `customer_id`."""
+    return bool(_ROW_NAME.fullmatch(name_key(name)) or _KEY_NAME.search(name))
+
+
 def _counts_rows(values: Floats) -> bool:
     """Row numbers give the label away whenever a file was sorted by it."""
     spanned = (

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from widemargin.compute.arrays import Floats
 from widemargin.plots.style import FAINT, INK, MOST_NAMED, axes, colours, legend, plain
-from widemargin.selection.evaluation import Evaluation
+from widemargin.selection.evaluation import ClassifierEvaluation
 from widemargin.training.summary import NAMES
 
 MOST_CONFUSED = 26  # classes in a confusion matrix
@@ -16,7 +16,9 @@ ACROSS = 10  # pictures in a row
 _GRID = np.linspace(0, 1, 201)
 
 
-def roc(evaluation: Evaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES) -> Axes:
+def roc(
+    evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
+) -> Axes:
     """The ROC curve, and the baseline's if there is one. Many classes give their mean curve."""
     ax = _unit_square(ax, "False positive rate", "True positive rate", "ROC curve")
     ax.plot([0, 1], [0, 1], ":", color=FAINT, linewidth=1)
@@ -27,7 +29,7 @@ def roc(evaluation: Evaluation, ax: Axes | None = None, *, names: Sequence[str] 
 
 
 def precision_recall(
-    evaluation: Evaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
+    evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
 ) -> Axes:
     """As `roc`, with a dot at the precision and recall of `predict`."""
     ax = _unit_square(ax, "Recall", "Precision", "Precision and recall")
@@ -42,7 +44,7 @@ def precision_recall(
 
 
 def reliability(
-    evaluation: Evaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
+    evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
 ) -> Axes:
     """How often the stated probabilities came true. Calibrated models follow the diagonal."""
     if not (models := _models(evaluation, names, "brier")):
@@ -55,7 +57,7 @@ def reliability(
     return ax
 
 
-def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+def confusion(evaluation: ClassifierEvaluation, ax: Axes | None = None) -> Axes:
     """Counts, shaded by their share of each true class; of very many, the most mistaken classes."""
     ax, counts = axes(ax), evaluation.confusion
     totals = counts.sum(axis=1)
@@ -80,7 +82,7 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def mistakes(evaluation: Evaluation, pictures: Floats, ax: Axes | None = None) -> Axes:
+def mistakes(evaluation: ClassifierEvaluation, pictures: Floats, ax: Axes | None = None) -> Axes:
     """The evaluated rows' pictures that were taken for another class, the most confident first."""
     ax, answers, truth = axes(ax), evaluation.outcomes.answers, evaluation.outcomes.truth
     wrong, scores = (
@@ -107,8 +109,8 @@ def _unit_square(ax: Axes | None, across: str, up: str, title: str) -> Axes:
 
 
 def _models(
-    evaluation: Evaluation, names: Sequence[str], metric: str
-) -> list[tuple[Evaluation, str, dict[str, Any]]]:
+    evaluation: ClassifierEvaluation, names: Sequence[str], metric: str
+) -> list[tuple[ClassifierEvaluation, str, dict[str, Any]]]:
     """Those of the model and its baseline that have this metric, with a label and a line style."""
     word = "Brier score" if metric == "brier" else "area"
     both = zip((evaluation, evaluation.baseline), names, colours(2), ("-", "--"), strict=False)

@@ -19,11 +19,11 @@ from widemargin.features.examples import Examples
 from widemargin.features.fields import Fields
 from widemargin.features.handwriting import SIDE
 from widemargin.plots.parameters import strongest_features
-from widemargin.selection.evaluation import Evaluation
+from widemargin.selection.evaluation import ClassifierEvaluation, Evaluation
 from widemargin.selection.pipelines import unwrap
 from widemargin.storage.atomic import replacing
 from widemargin.training import summary
-from widemargin.training.summary import MOST_LISTED, NAMES, Listing
+from widemargin.training.summary import MOST_LISTED, Listing
 from widemargin.training.trainer import Training
 
 
@@ -67,6 +67,8 @@ class Report:
         """Its verdict, tables and curves."""
         self.verdict = summary.verdict(evaluation, names, metric)
         self.listings += summary.listings(evaluation, names)
+        if not isinstance(evaluation, ClassifierEvaluation):
+            return
         own = partial(plots.confusion, evaluation)
         self.pictures.append(Picture(f"Which classes {names[0]} takes for which.", own))
         mean = " The mean over the classes." * (evaluation.pos_label is None)
@@ -78,9 +80,9 @@ class Report:
             if needs in evaluation.metrics:
                 self.pictures.append(Picture(caption, partial(draw, evaluation, names=names)))
 
-    def add_mistakes(self, evaluation: Evaluation, fields: Fields) -> None:
+    def add_mistakes(self, evaluation: Any, fields: Fields) -> None:
         """Of a model of handwriting, from the rows that were evaluated."""
-        if evaluation.metrics["accuracy"].value < 1:
+        if "accuracy" in evaluation.metrics and evaluation.metrics["accuracy"].value < 1:
             draw = partial(plots.mistakes, evaluation, fields.vectors.reshape(-1, SIDE, SIDE))
             caption = "As the model sees them, the most confident first."
             self.pictures.insert(0, Picture(caption, draw, wide=True))
@@ -113,12 +115,12 @@ def training_report(name: str, examples: Examples, training: Training) -> Report
     facts = summary.describe_data(examples) | summary.describe_training(training)
     report = Report(f"A model of {name}", facts, examples.notes)
     if training.evaluation is not None:
-        report.add_evaluation(training.evaluation, NAMES, training.plan.recipe.metric)
-        if examples.schema.handwriting:
-            report.add_mistakes(training.evaluation, examples.X[training.held])
+        report.add_evaluation(training.evaluation, training.task.names, training.task.metric)
+        if examples.schema.handwriting and training.held:
+            report.add_mistakes(training.evaluation, examples.X[training.held.rows])
     for kernel, tuning in training.tunings.items():
-        if len(tuning.params) > 1 and (kernel != "linear" or len(training.tunings) == 1):
-            caption = f"The {summary.title_of(training.plan.search_metric)} of the {kernel} kernel."
+        if len(tuning.candidates) > 1 and (kernel != "linear" or len(training.tunings) == 1):
+            caption = f"The {summary.title_of(training.task.search_metric)} of the {kernel} kernel."
             report.pictures.append(Picture(caption, partial(plots.heat_map, tuning)))
     report.add_weights(training.model)
     if hasattr(svm := unwrap(training.model)[1], "history_"):

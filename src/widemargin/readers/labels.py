@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from widemargin.compute.arrays import Indices
 from widemargin.readers.names import fold, listing
-from widemargin.readers.numbers import MISSING
+from widemargin.readers.numbers import MISSING, SPREADSHEET_ERRORS
 from widemargin.readers.table import Table, distinct
 
 MOST_CLASSES = 2000
 _AFFIRMING = ("1", "yes", "y", "true", "positive", "pos")
-_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0*)?")
+WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0*)?")
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,19 @@ class Labels:
 
         `known` classes are expected, and so do not count as a sign of identifiers.
         """
-        written, codes = distinct(Table(None, [cells]).text(0))
+        texts = Table(None, [cells]).text(0)
+        if (count := pc.count_distinct(texts).as_py()) > 20 * MOST_CLASSES:
+            raise _not_classes(count, len(texts))  # before millions of values become Python's
+        written, codes = distinct(texts)
         counts = np.bincount(codes)
         groups: dict[str, list[int]] = {}
         for k in np.argsort(-counts, kind="stable").tolist():
             groups.setdefault(written[k] if exact else label_key(written[k]), []).append(k)
-        numeric = all(_WHOLE.fullmatch(key) or key in MISSING for key in groups)
-        for key in MISSING if numeric else ("", "?"):  # among words, NA may well be a class
+        numeric = all(WHOLE_NUMBER.fullmatch(key) or key in MISSING for key in groups)
+        for key in MISSING if numeric else ("", "?", *SPREADSHEET_ERRORS):  # NA may be a class
             groups.pop(key, None)
         if len(groups) > MOST_CLASSES or len(groups) - known > max(30, len(codes) / 2):
-            raise ValueError(
-                f"The target has {len(groups):,} different values in {len(codes):,} rows, so it "
-                f"holds identifiers or quantities. It must hold classes, at most {MOST_CLASSES:,}."
-            )
+            raise _not_classes(len(groups), len(codes))
         places, notes = np.full(len(written), -1), []
         for place, members in enumerate(groups.values()):
             places[members] = place
@@ -60,15 +61,22 @@ class Labels:
     @property
     def values(self) -> NDArray[Any]:
         """Return the classes as integers if all are whole numbers, and otherwise as text."""
-        found = [_WHOLE.fullmatch(spelling) for spelling in self.spellings]
+        found = [WHOLE_NUMBER.fullmatch(spelling) for spelling in self.spellings]
         numbers = {int(match[1]): None for match in found if match}
         return np.array(list(numbers) if len(numbers) == len(found) else self.spellings)
+
+
+def _not_classes(values: int, rows: int) -> ValueError:
+    return ValueError(
+        f"The target has {values:,} different values in {rows:,} rows, so it holds identifiers "
+        f"or quantities. To classify, it must hold at most {MOST_CLASSES:,} classes."
+    )
 
 
 def label_key(label: str) -> str:
     """Return a key that `Yes`, ` yes.` and `YES` share, as do `1`, `+1` and `1.0`."""
     key = fold(label).replace("−", "-")
-    whole = _WHOLE.fullmatch(key)
+    whole = WHOLE_NUMBER.fullmatch(key)
     return str(int(whole[1])) if whole else key.removesuffix(".") or key
 
 

@@ -94,7 +94,10 @@ class Sampler:
             labels = records.text(records.place(self._target))
         names, codes = distinct(labels)
         if len(names) > 5 * MOST_CLASSES:
-            raise ValueError("The target holds identifiers or quantities, not classes.")
+            raise ValueError(
+                "The target holds identifiers or quantities, and only a classifier can be "
+                "trained in passes."
+            )
         kept = keys <= cutoff
         for code in np.flatnonzero(np.bincount(codes, kept, len(names)) < FEWEST_OF_A_LABEL):
             rows = np.flatnonzero(codes == code)

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.estimators.classifier import Classifier
@@ -27,7 +25,7 @@ class Answers:
 
     @classmethod
     def of(cls, model: Any, X: Any) -> "Answers":
-        """From any fitted classifier that has decision values or probabilities."""
+        """Ask any fitted classifier that has decision values or probabilities."""
         if isinstance(model, Pipeline):
             return cls.of(final_step(model), transform(early_steps(model), X))
         if hasattr(model, "_answers"):
@@ -47,7 +45,7 @@ class Answers:
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
-        """Of the same classes, for one part's rows after another's."""
+        """Concatenate answers that have the same classes."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("winners", "decisions", "probabilities")
@@ -55,40 +53,28 @@ class Answers:
         }
         return replace(parts[0], **arrays)
 
-    def of_rows(self, rows: Any) -> "Answers":
-        """For some of the rows."""
+    @property
+    def confidences(self) -> Floats | None:
+        """The probability of each row's predicted class."""
+        if self.probabilities is None:
+            return None
+        return self.probabilities[np.arange(len(self.winners)), self.winners]
+
+    def __getitem__(self, rows: Any) -> "Answers":
         chances = None if self.probabilities is None else self.probabilities[rows]
         return replace(
             self, winners=self.winners[rows], decisions=self.decisions[rows], probabilities=chances
         )
 
     def scores(self, place: int) -> Floats:
-        """Rising with the model's belief in this class."""
+        """Return scores that rise with the model's belief in this class."""
         if self.decisions.ndim > 1:  # a row's logits need not compare with another's
             return (self.decisions if self.probabilities is None else self.probabilities)[:, place]
         return self.decisions if place == 1 else -self.decisions
 
 
 def place_of(label: Any, classes: NDArray[Any]) -> int:
-    """Of `pos_label` among the classes."""
+    """Return the place of `pos_label` among the classes."""
     if label not in classes.tolist():
         raise ValueError(f"pos_label={label!r} is not among the classes {classes.tolist()}.")
     return int(classes.tolist().index(label))
-
-
-def cross_answers(
-    model: Any, X: Any, y: Any, folds: Sequence[tuple[Indices, Indices]], **fit_params: Any
-) -> tuple[Indices, Answers]:
-    """The held-out rows of all folds, and what copies of the model that never saw them say."""
-    classes, parts = np.unique(y), []
-    for train, test in folds:
-        known, new = (_safe_indexing(X, rows) for rows in (train, test))
-        if get_tags(model).input_tags.pairwise:
-            known, new = (_safe_indexing(rows, train, axis=1) for rows in (known, new))
-        weights = {name: np.asarray(values)[train] for name, values in fit_params.items()}
-        copy = clone(model).fit(known, _safe_indexing(y, train), **weights)
-        if len(copy.classes_) < len(classes):
-            lost = np.setdiff1d(classes, copy.classes_).tolist()
-            raise ValueError(f"A fold has no training row of the class {lost[0]!r}.")
-        parts.append(Answers.of(copy, new))
-    return np.concatenate([test for _, test in folds]), Answers.joined(parts)

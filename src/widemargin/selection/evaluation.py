@@ -1,33 +1,149 @@
-"""How good a classifier is, and whether it is better than another."""
+"""A model's figures on labelled rows, and their comparison with another model's."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn import metrics
-from sklearn.calibration import calibration_curve
-from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
-from sklearn.utils.validation import column_or_1d
 
 from widemargin.compute.arrays import Floats
-from widemargin.selection.answers import Answers, cross_answers
-from widemargin.selection.baseline import logistic_baseline
-from widemargin.selection.intervals import Estimate, difference, interval, sign_test
-from widemargin.selection.metrics import LOSSES, METRICS, Measure, Outcomes, hit_rate
+from widemargin.selection.intervals import (
+    INDEPENDENT,
+    Dependence,
+    Estimate,
+    difference,
+    interval,
+    sign_test,
+)
+from widemargin.selection.metrics import (
+    LOSSES,
+    METRICS,
+    NOVELTY_METRICS,
+    REGRESSION_METRICS,
+    Measure,
+    Outcomes,
+    Residuals,
+    hit_rate,
+)
 
-_RATES = {"precision": 0.0, "recall": 1.0, "f1": 0.5}
+NO_VERDICT = "no verdict"
+CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # at which accuracy is set against coverage
+_RECALL_SHARES = {"precision": 0.0, "recall": 1.0, "f1": 0.5}
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """A classifier's figures on labelled rows. `evaluate` makes one."""
+    """A model's metrics with their intervals. `evaluate` makes the subclass for its task."""
 
-    outcomes: Outcomes
+    definitions: ClassVar[Mapping[str, Callable[[Any], Measure | None]]]
+
+    outcomes: Any
     confidence: float = 0.95
-    baseline: "Evaluation | None" = None  # logistic regression, on the same rows
+    dependence: Dependence = INDEPENDENT
+    baseline: Self | None = None  # on the same rows
+    finished: bool = True  # whether the model got its whole search and fit, as a verdict needs
+
+    @classmethod
+    def of(
+        cls,
+        answers: Sequence[Any],
+        y: Any,
+        *,
+        weights: Floats | None = None,
+        pos_label: Any = None,
+        confidence: float = 0.95,
+        dependence: Dependence = INDEPENDENT,
+        baseline_finished: bool = True,
+    ) -> Self:
+        """Judge the first answers, with any second ones on the same rows as their baseline."""
+        own, *others = cls._outcomes(answers, y, weights, pos_label)
+        baselines = (cls(each, confidence, dependence, None, baseline_finished) for each in others)
+        return cls(own, confidence, dependence, next(baselines, None))
+
+    @classmethod
+    def _outcomes(cls, answers: Sequence[Any], y: Any, weights: Any, pos_label: Any) -> list[Any]:
+        raise NotImplementedError
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        """The metrics that are defined for this model and these rows, with their influences."""
+        measured = {name: define(self.outcomes) for name, define in self.definitions.items()}
+        return {name: measure for name, measure in measured.items() if measure is not None}
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        """The same metrics by name, with their intervals."""
+        return {name: self._interval(measure) for name, measure in self.measures.items()}
+
+    @property
+    def against_baseline(self) -> "Comparison | None":
+        """The paired comparison with the baseline, if one was fitted."""
+        return Comparison(replace(self, baseline=None), self.baseline) if self.baseline else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return all figures but the curves, as JSON values."""
+        figures = {
+            "rows": len(self.outcomes.truth),
+            "confidence": self.confidence,
+            "metrics": _plain(self.metrics),
+            **self._details(),
+        }
+        if self.dependence.units is not None:
+            figures["blocks" if self.dependence.blocks else "groups"] = int(self.dependence.n_units)
+        if pair := self.against_baseline:
+            figures["baseline"] = _plain(pair.second.metrics)
+            figures["over_baseline"] = _plain_differences(pair.differences)
+        return figures
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:<18} {estimate:.4f}" for name, estimate in self.metrics.items())
+
+    def _interval(self, measure: Measure) -> Estimate:
+        return interval(measure, self.confidence, self.dependence)
+
+    def _details(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True, repr=False)
+class RegressorEvaluation(Evaluation):
+    """RMSE, MAE and R²."""
+
+    definitions = REGRESSION_METRICS
+    outcomes: Residuals
+
+    @classmethod
+    def _outcomes(cls, answers: Sequence[Any], y: Any, weights: Any, pos_label: Any) -> list[Any]:
+        return [Residuals(each, np.asarray(y, np.float64), weights) for each in answers]
+
+
+class Coverage(NamedTuple):
+    """What is left if a model abstains below some confidence."""
+
+    confidence: float
+    coverage: float  # the share of the rows that it still labels
+    accuracy: float  # on those
+
+
+@dataclass(frozen=True, repr=False)
+class ClassifierEvaluation(Evaluation):
+    """A classifier's metrics, confusion matrix and curves."""
+
+    definitions = METRICS
+    outcomes: Outcomes
+
+    @classmethod
+    def _outcomes(cls, answers: Sequence[Any], y: Any, weights: Any, pos_label: Any) -> list[Any]:
+        """A baseline is judged for the same positive class."""
+        own = Outcomes.of(answers[0], y, pos_label, weights)
+        label = cls(own).pos_label
+        return [own] + [
+            Outcomes.of(each, y, label if label in each.classes.tolist() else None, weights)
+            for each in answers[1:]
+        ]
 
     @property
     def labels(self) -> list[Any]:
@@ -40,42 +156,37 @@ class Evaluation:
         return None if self.outcomes.positive is None else self.labels[self.outcomes.positive]
 
     @cached_property
-    def metrics(self) -> dict[str, Estimate]:
-        """By name, those that are defined for this model and these rows."""
-        return {name: interval(each, self.confidence) for name, each in self._measures.items()}
-
-    @cached_property
     def by_class(self) -> dict[Any, dict[str, Estimate]]:
         """Each class's precision, recall and F1."""
+        by_row = self.dependence.units is not None or self.outcomes.weights is not None
         return {
             label: {
-                name: interval(rate, self.confidence)
-                for name, share in _RATES.items()
-                if (rate := hit_rate(self.outcomes, [place], share, by_row=False))
+                name: self._interval(rate)
+                for name, share in _RECALL_SHARES.items()
+                if (rate := hit_rate(self.outcomes, [place], share, by_row=by_row))
             }
             for place, label in enumerate(self.labels)
         }
 
     @cached_property
-    def confusion(self) -> NDArray[np.intp]:
-        """Counts, with a row for each true label and a column for each predicted one."""
-        _, truth, winners, counts = self.outcomes.cells
-        matrix = np.zeros((len(self.labels), len(self.labels)), np.intp)
-        matrix[truth, winners] = counts
+    def confusion(self) -> NDArray[Any]:
+        """The rows' counts or weights, by true label and then by predicted label."""
+        cells = self.outcomes.cells
+        totals = np.bincount(cells.of_row, self.outcomes.weights)
+        matrix = np.zeros((len(self.labels),) * 2, np.float64 if (totals % 1).any() else np.intp)
+        matrix[cells.truth, cells.winners] = totals
         return matrix
 
     @cached_property
     def roc(self) -> dict[Any, tuple[Floats, Floats]]:
         """For a class against the rest: false positive rates and true positive rates."""
-        return {label: metrics.roc_curve(*rows)[:2] for label, rows in self._rankings.items()}
+        return {label: curve[:2] for label, curve in self._curves(metrics.roc_curve).items()}
 
     @cached_property
     def precision_recall(self) -> dict[Any, tuple[Floats, Floats]]:
         """For a class against the rest: recalls and precisions."""
-        return {
-            label: metrics.precision_recall_curve(*rows, drop_intermediate=True)[1::-1]
-            for label, rows in self._rankings.items()
-        }
+        curves = self._curves(metrics.precision_recall_curve)
+        return {label: curve[1::-1] for label, curve in curves.items()}
 
     @cached_property
     def reliability(self) -> tuple[Floats, Floats] | None:
@@ -83,54 +194,63 @@ class Evaluation:
 
         They are those of the positive class or, with many classes, of the likeliest.
         """
-        chances, positive = self.outcomes.answers.probabilities, self.outcomes.positive
-        if chances is None:
+        outcomes, counts = self.outcomes, self.outcomes.counts
+        if (chances := outcomes.answers.probabilities) is None:
             return None
-        places = chances.argmax(axis=1) if positive is None else positive
-        observed, stated = calibration_curve(
-            self.outcomes.truth == places,
-            chances[np.arange(len(chances)), places].clip(0, 1),
-            pos_label=True,
-            n_bins=int(np.clip(len(chances) // 20, 2, 10)),
-            strategy="uniform",
-        )
-        return stated, observed
+        places = chances.argmax(axis=1) if outcomes.positive is None else outcomes.positive
+        stated, n_bins = chances[np.arange(len(chances)), places], np.clip(len(counts) // 20, 2, 10)
+        bins = np.unique(np.ceil(stated * n_bins).clip(1, n_bins), return_inverse=True)[1]
+        totals, came_true = np.bincount(bins, counts), counts * (outcomes.truth == places)
+        return np.bincount(bins, counts * stated) / totals, np.bincount(bins, came_true) / totals
 
-    @property
-    def against_baseline(self) -> "Comparison | None":
-        """The paired comparison with logistic regression, if that was fitted."""
-        return Comparison(replace(self, baseline=None), self.baseline) if self.baseline else None
-
-    def to_dict(self) -> dict[str, Any]:
-        """All figures but the curves, as JSON values."""
-        classes = [
-            {"label": label, "rows": int(rows), **_plain(self.by_class[label])}
-            for label, rows in zip(self.labels, self.confusion.sum(axis=1), strict=True)
+    @cached_property
+    def coverage(self) -> list[Coverage]:
+        """Accuracy against coverage, if the model has probabilities."""
+        answers, counts = self.outcomes.answers, self.outcomes.counts
+        if (confidences := answers.confidences) is None:
+            return []
+        right = counts * (self.outcomes.truth == answers.winners)
+        return [
+            Coverage(least, float(total / counts.sum()), float(right[kept].sum() / total))
+            for least in (0.0, *CONFIDENCES)
+            if (total := counts[kept := confidences >= least].sum())
         ]
-        figures = {
-            "rows": len(self.outcomes.truth),
-            "confidence": self.confidence,
+
+    def mean_cost(self, miss: float, false_alarm: float) -> float:
+        """Return the cost per row of a two-class model's mistakes."""
+        outcomes = self.outcomes
+        costs = np.where(outcomes.truth == outcomes.positive, miss, false_alarm)
+        wrong = outcomes.truth != outcomes.answers.winners
+        return float(np.average(costs * wrong, weights=outcomes.weights))
+
+    def _curves(self, curve: Callable[..., Any]) -> dict[Any, Any]:
+        outcomes = self.outcomes
+        options = {"sample_weight": outcomes.weights, "drop_intermediate": True}
+        return {
+            self.labels[k]: curve(outcomes.truth == k, outcomes.answers.scores(k), **options)
+            for k in outcomes.ranked
+        }
+
+    def _details(self) -> dict[str, Any]:
+        classes = [
+            {"label": label, "rows": rows, **_plain(self.by_class[label])}
+            for label, rows in zip(self.labels, self.confusion.sum(axis=1).tolist(), strict=True)
+        ]
+        details = {
             "positive": self.pos_label,
-            "metrics": _plain(self.metrics),
             "classes": classes,
             "confusion": self.confusion.tolist(),
         }
-        if pair := self.against_baseline:
-            figures["baseline"] = _plain(pair.second.metrics)
-            figures["over_baseline"] = pair.to_dict()["differences"]
-        return figures
+        if self.coverage:
+            details["coverage"] = [each._asdict() for each in self.coverage]
+        return details
 
-    def __repr__(self) -> str:
-        return "\n".join(f"{name:<18} {estimate:.4f}" for name, estimate in self.metrics.items())
 
-    @cached_property
-    def _measures(self) -> dict[str, Measure]:
-        return {name: found for name, each in METRICS.items() if (found := each(self.outcomes))}
+@dataclass(frozen=True, repr=False)
+class NoveltyEvaluation(ClassifierEvaluation):
+    """The share of false alarms and, if some rows are novel, how well those are found."""
 
-    @property
-    def _rankings(self) -> dict[Any, tuple[Any, Floats]]:
-        truth, answers = self.outcomes.truth, self.outcomes.answers
-        return {self.labels[k]: (truth == k, answers.scores(k)) for k in self.outcomes.ranked}
+    definitions = NOVELTY_METRICS
 
 
 class Difference(NamedTuple):
@@ -138,47 +258,34 @@ class Difference(NamedTuple):
 
     estimate: Estimate
     p_value: float
-    verdict: str  # of the first model: "better", "worse" or "no clear difference"
+    verdict: str  # of the first model: "better", "worse", "no clear difference" or "no verdict"
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Two classifiers on the same rows. `compare` makes one."""
+    """Two models on the same rows. `compare` makes one."""
 
     first: Evaluation
     second: Evaluation
 
     @cached_property
     def disagreements(self) -> tuple[int, int]:
-        """The numbers of rows that only the first gets right, and that only the second does."""
+        """The numbers of rows that only the first classifier gets right, and only the second."""
         a, b = (e.outcomes.truth == e.outcomes.answers.winners for e in (self.first, self.second))
         return int((a & ~b).sum()), int((b & ~a).sum())
 
     @cached_property
     def differences(self) -> dict[str, Difference]:
-        """By name, for the metrics that both models have."""
-        found, confidence = {}, self.first.confidence
-        for name, measure in self.first._measures.items():
-            if other := self.second._measures.get(name):
-                estimate, p_value = difference(measure, other, confidence)
-                p_value = sign_test(*self.disagreements) if name == "accuracy" else p_value
-                lead = "better" if (estimate.value > 0) != (name in LOSSES) else "worse"
-                verdict = lead if p_value < 1 - confidence else "no clear difference"
-                found[name] = Difference(estimate, p_value, verdict)
-        return found
+        """By name, the differences in the metrics that both models have."""
+        shared = [name for name in self.first.measures if name in self.second.measures]
+        return {name: self._difference(name) for name in shared}
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON values."""
-        return {
-            "first": self.first.to_dict(),
-            "second": self.second.to_dict(),
-            "only_first_right": self.disagreements[0],
-            "only_second_right": self.disagreements[1],
-            "differences": {
-                name: {**estimate._asdict(), "p_value": p_value, "verdict": verdict}
-                for name, (estimate, p_value, verdict) in self.differences.items()
-            },
-        }
+        """Return both evaluations and their differences, as JSON values."""
+        figures: dict[str, Any] = {"first": self.first.to_dict(), "second": self.second.to_dict()}
+        if isinstance(self.first, ClassifierEvaluation):
+            figures["only_first_right"], figures["only_second_right"] = self.disagreements
+        return figures | {"differences": _plain_differences(self.differences)}
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -186,80 +293,28 @@ class Comparison:
             for name, (estimate, p_value, verdict) in self.differences.items()
         )
 
-
-def evaluate(
-    model: Any,
-    X: Any,
-    y: ArrayLike,
-    *,
-    cv: Any = None,
-    groups: ArrayLike | None = None,
-    pos_label: Any = None,
-    confidence: float = 0.95,
-) -> Evaluation:
-    """A classifier's metrics with confidence intervals, its confusion matrix and its curves.
-
-    Parameters
-    ----------
-    model : classifier
-        Fitted on other rows, unless `cv` is given.
-    X, y
-        Labelled rows, which the intervals take to be independent.
-    cv : int or splitter, optional
-        Fit copies of the model on these folds and judge their held-out answers, with logistic
-        regression on the same features and folds as the `baseline`. `groups` goes to the splitter.
-    pos_label : optional
-        Of two classes, the one that precision, recall and F1 describe. By default it is the
-        second, or that of a `ThresholdClassifier`. With many classes they are plain means.
-    confidence : float, default=0.95
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from widemargin import SVC, evaluate
-    >>> result = evaluate(SVC(), *load_iris(return_X_y=True), cv=5)
-    >>> f"{result.metrics['accuracy']:.2f}", result.against_baseline.differences["accuracy"].verdict
-    ('0.97 (0.92 to 0.99)', 'no clear difference')
-    """
-    if cv is None:
-        return Evaluation(Outcomes.of(Answers.of(model, X), y, pos_label), confidence)
-    X, labels, groups = indexable(X, column_or_1d(y), groups)
-    folds = list(check_cv(cv, labels, classifier=True).split(X, labels, groups))
-    baseline = logistic_baseline(model)
-    rows, answers = cross_answers(model, X, labels, folds)
-    if len(np.unique(rows)) < len(rows):
-        raise ValueError("cv holds some rows out twice, which would narrow the intervals falsely.")
-    theirs = cross_answers(baseline, X, labels, folds)[1]
-    return paired(answers, theirs, labels[rows], pos_label, confidence)
-
-
-def compare(
-    first: Any,
-    second: Any,
-    X: Any,
-    y: ArrayLike,
-    *,
-    pos_label: Any = None,
-    confidence: float = 0.95,
-) -> Comparison:
-    """Whether two fitted classifiers really differ, from their answers on the same new rows.
-
-    The result's `differences` has an interval, a p-value and a verdict for each metric.
-    """
-    both = paired(Answers.of(first, X), Answers.of(second, X), y, pos_label, confidence)
-    assert both.against_baseline is not None
-    return both.against_baseline
-
-
-def paired(
-    answers: Answers, baseline: Answers, y: ArrayLike, pos_label: Any, confidence: float = 0.95
-) -> Evaluation:
-    """Two models' answers on the same rows, judged for the same positive class."""
-    outcomes = Outcomes.of(answers, y, pos_label)
-    label = Evaluation(outcomes).pos_label
-    other = Outcomes.of(baseline, y, label if label in baseline.classes.tolist() else None)
-    return Evaluation(outcomes, confidence, Evaluation(other, confidence))
+    def _difference(self, name: str) -> Difference:
+        first, second = self.first, self.second
+        estimate, p_value = difference(
+            first.measures[name], second.measures[name], first.confidence, first.dependence
+        )
+        if name == "accuracy" and first.dependence.absent and first.outcomes.weights is None:
+            p_value = sign_test(*self.disagreements)
+        if not second.finished:
+            verdict = NO_VERDICT
+        elif p_value >= 1 - first.confidence:
+            verdict = "no clear difference"
+        else:
+            verdict = "better" if (estimate.value > 0) != (name in LOSSES) else "worse"
+        return Difference(estimate, p_value, verdict)
 
 
 def _plain(estimates: dict[str, Estimate]) -> dict[str, dict[str, float]]:
     return {name: estimate._asdict() for name, estimate in estimates.items()}
+
+
+def _plain_differences(differences: dict[str, Difference]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {**estimate._asdict(), "p_value": p_value, "verdict": verdict}
+        for name, (estimate, p_value, verdict) in differences.items()
+    }

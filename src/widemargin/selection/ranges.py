@@ -1,5 +1,6 @@
 """Parameter ranges that suit the data, for a search that was given none."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,47 +10,63 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from widemargin.compute.arrays import Floats, Matrix
 
-PRICES = (0.1, 1.0, 10.0, 100.0, 1000.0)
-WIDTHS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
-SHARES = (0.1, 0.2, 0.4, 0.6, 0.8)
+C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0)
+GAMMA_VALUES = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
+NU_VALUES = (0.1, 0.2, 0.4, 0.6, 0.8)
 
 
-def default_grid(svm: Any, X: Matrix, y: Any) -> dict[str, list[float]]:
-    """C (or ν) and gamma around what the spread of the features X and the targets suggests."""
+def default_grid(
+    svm: Any, X: Matrix, y: Any, weights: Floats | None = None
+) -> dict[str, list[float]]:
+    """Return values of C (or ν) and gamma around those that the spreads of X and y suggest."""
     params = svm.get_params()
     if not {"C", "nu"} & set(params):
         raise ValueError(f"There is no default range for {type(svm).__name__}: give `params`.")
     kernel = params.get("kernel", "linear")
     computed = kernel in ("linear", "rbf", "poly", "sigmoid")
-    variances = _variances(X) if computed else np.zeros(1)
+    variances = variances_of(X, weights) if computed else np.zeros(1)
     variances = variances[variances > 0] if variances.any() else np.ones(1)
     spread = variances.sum()  # half the mean squared distance between two rows
     grid = {}
     if "C" in params:
         # The linear kernel's values are of the size of the spread, and the others' about 1.
-        unit = float(np.std(y) or 1.0) if is_regressor(svm) else 1.0
+        unit = 1 / weight_unit(weights)
+        if is_regressor(svm):
+            unit *= math.sqrt(variances_of(np.reshape(y, (-1, 1)), weights)[0]) or 1.0
         if kernel == "linear" and params.get("penalty") != "l1":
             # One huge column must not starve the others of weight.
             typical = spread if sp.issparse(X) else np.median(variances) * len(variances)
             unit /= min(spread, typical)
-        grid["C"] = [_rounded(price * unit) for price in PRICES]
+        grid["C"] = [rounded(C * unit) for C in C_VALUES]
     elif y is not None and hasattr(svm, "class_weight"):
         counts = np.unique(y, return_counts=True)[1]
         largest = 2 * counts.min() / (counts.min() + counts.max())
-        grid["nu"] = [_rounded(share * largest) for share in SHARES]
+        grid["nu"] = [rounded(share * largest) for share in NU_VALUES]
     else:
-        grid["nu"] = list(SHARES)
+        grid["nu"] = list(NU_VALUES)
     if kernel in ("rbf", "sigmoid"):  # for the polynomial, gamma mostly rescales C
-        grid["gamma"] = [_rounded(width / spread) for width in WIDTHS]
+        grid["gamma"] = [rounded(gamma / spread) for gamma in GAMMA_VALUES]
     return grid
 
 
-def _variances(X: Matrix) -> Floats:
-    if not sp.issparse(X):
-        sample = np.asarray(X)[:: 1 + np.size(X) // 2**22]
-        return np.asarray(np.var(sample, axis=0, dtype=np.float64))
-    return np.asarray(mean_variance_axis(sp.csr_array(X, dtype=np.float64), axis=0)[1])
+def weight_unit(weights: Floats | None) -> float:
+    """Return the power of ten by which these weights multiply C, as a survey's large ones do."""
+    return 1.0 if weights is None else 10.0 ** math.trunc(math.log10(weights[weights > 0].mean()))
 
 
-def _rounded(value: float) -> float:
+def variances_of(X: Matrix, weights: Floats | None) -> Floats:
+    """Return each column's variance, from a sample of the rows if they are many."""
+    if sp.issparse(X):
+        X = sp.csr_array(X, dtype=np.float64)
+        return np.asarray(mean_variance_axis(X, axis=0, weights=weights)[1])
+    rows = slice(None, None, 1 + np.size(X) // 2**22)
+    sample = np.asarray(np.asarray(X)[rows], np.float64)
+    shares = None if weights is None else weights[rows]
+    deviations = sample - sample[0]  # exactly 0 in a constant column
+    deviations -= np.average(deviations, axis=0, weights=shares)
+    return np.asarray(np.average(deviations**2, axis=0, weights=shares))
+
+
+def rounded(value: float) -> float:
+    """Keep three significant digits."""
     return float(f"{value:.3g}")

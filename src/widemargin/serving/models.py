@@ -47,8 +47,8 @@ class ServedModel:
                 "probabilities": answers.probabilities,
             }
         else:
-            values, decisions = self.predictor.quantities(records)
-            outputs = {"label": values, "decision": decisions}
+            found = self.predictor.outputs(records)
+            outputs = {"label": found["prediction"], "decision": found.get("decision")}
         return {name: values for name, values in outputs.items() if values is not None}
 
 

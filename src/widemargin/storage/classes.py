@@ -36,6 +36,8 @@ _BY_MODULE = {
     "widemargin.models.support": ["Support"],
     "widemargin.online.learners": ["Learners"],
     "widemargin.online.monitor": ["Monitor"],
+    "widemargin.selection.novelty": ["NoveltyDetector"],
+    "widemargin.selection.scaled": ["ScaledRegressor"],
     "sklearn.impute": ["SimpleImputer"],
     "sklearn.model_selection": [
         *("GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut"),

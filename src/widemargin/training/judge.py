@@ -1,52 +1,69 @@
 """Evaluate and compare saved models on a labelled file."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from widemargin.compute.arrays import Flags
+from widemargin.features.choices import Labelling
+from widemargin.features.examples import row_weights
+from widemargin.features.groups import group_codes
 from widemargin.readers.files import Records
-from widemargin.readers.labels import find_label, match_labels, respell
-from widemargin.readers.names import listing
 from widemargin.readers.table import Table
-from widemargin.selection.answers import Answers
-from widemargin.selection.evaluation import Evaluation, paired
-from widemargin.selection.metrics import Outcomes
+from widemargin.selection.evaluation import Evaluation
+from widemargin.selection.intervals import Dependence
 from widemargin.training.predict import Predictor
 
 PIECE_ROWS = 2**16
 
 
+class Judgement(NamedTuple):
+    """The first model's evaluation, with any second model as its baseline."""
+
+    evaluation: Evaluation
+    rows: Flags  # those of the file that it counts
+    notes: list[str]
+
+
 def judge(
-    predictors: Sequence[Predictor], records: Records, target: str | None, positive: str | None
-) -> tuple[Evaluation, Flags, list[str]]:
-    """The first model's evaluation, with the second as its baseline; its rows; and notes.
+    predictors: Sequence[Predictor],
+    records: Records,
+    labelling: Labelling,
+    *,
+    baseline_finished: bool = True,
+) -> Judgement:
+    """Judge one model, or two on the same rows. Labels go by the first one's spellings."""
+    first, task = predictors[0], predictors[0].task
+    if any(each.task.name != task.name for each in predictors):
+        titles = " and ".join(each.task.title for each in predictors)
+        raise ValueError(f"The models are for different tasks: {titles}.")
+    cells = first.schema.label_cells(records, labelling.target)
+    name = labelling.target or first.schema.target or "label"
+    column = Table([name], [cells], getattr(records, "decimal", None))
+    truth = task.truth_of(first.estimator, column, labelling.positive)
+    rows, weights, groups = truth.known, None, None
+    if labelling.weight is not None or labelling.group is not None:
+        if not isinstance(records, Table):
+            raise ValueError("It is not a table, so it has no columns to name.")
+        if labelling.weight is not None:
+            weights = row_weights(records, records.place(str(labelling.weight)))
+            rows = rows & (weights > 0)
+            if len(weights := weights[rows]) == 0:
+                raise ValueError("Every row has the weight 0.")
+        if labelling.group is not None:
+            groups = group_codes(records, records.place(str(labelling.group)))[rows]
+    evaluation = task.evaluation.of(
+        [task.respelt(_answers(each, records)[rows], truth) for each in predictors],
+        truth.y[rows[truth.known]],
+        weights=weights,
+        pos_label=truth.positive,
+        dependence=Dependence(groups),
+        baseline_finished=baseline_finished,
+    )
+    return Judgement(evaluation, rows, truth.notes)
 
-    Classes go by the first model's spellings.
-    """
-    if not all(predictor.spellings for predictor in predictors):
-        raise ValueError("Only classifiers can be evaluated.")
-    first, spellings = predictors[0], predictors[0].spellings
-    labels = match_labels(first.schema.label_cells(records, target), spellings)
-    rows, new = labels.codes >= 0, labels.spellings[len(spellings) :]
-    if not (rows & (labels.codes < len(spellings))).any():
-        raise ValueError(
-            f"None of its labels ({listing(new)}) is a class of the model ({listing(spellings)})."
-        )
-    notes = [f"The model has no class {listing(new)}; those rows count as mistakes."] * bool(new)
-    y = np.array(labels.spellings, dtype=object)[labels.codes[rows]]
-    answers = [_spelt(each, records, labels.spellings, rows) for each in predictors]
-    label = None if positive is None else spellings[find_label(positive, spellings)]
-    if len(answers) == 1:
-        return Evaluation(Outcomes.of(answers[0], y, label)), rows, labels.notes + notes
-    return paired(answers[0], answers[1], y, label), rows, labels.notes + notes
 
-
-def _spelt(predictor: Predictor, records: Records, spellings: list[str], rows: Flags) -> Answers:
+def _answers(predictor: Predictor, records: Records) -> Any:
     # Pieces bound the memory, but a column of dates has to show its order as a whole.
     plain = predictor.schema.kinds is None
     pieces = records.pieces(PIECE_ROWS) if isinstance(records, Table) and plain else [records]
-    answers = Answers.joined([predictor.answers(piece) for piece in pieces])
-    classes = np.array(respell(predictor.spellings, spellings), dtype=object)
-    return replace(answers.of_rows(rows), classes=classes)
+    return predictor.task.joined([predictor.answers(piece) for piece in pieces])

@@ -1,9 +1,13 @@
 """What a user can ask of training."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Literal, TypeAlias, get_args
 
-Metric: TypeAlias = Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "average_precision"]
+Metric: TypeAlias = Literal[
+    "accuracy", "balanced_accuracy", "f1", "roc_auc", "average_precision", "rmse", "mae", "r2"
+]
+Solver: TypeAlias = Literal["exact", "sgd", "online"]
 Balance: TypeAlias = Literal[
     "auto", "none", "weights", "oversample", "undersample", "proportions", "threshold"
 ]
@@ -23,22 +27,31 @@ class Recipe:
         The cost of violating the margin; inf asks for a hard margin.
     gamma
         The kernel's coefficient, on the scaled features.
+    epsilon
+        For regression, the error that is free, in standard deviations of the target.
     approximate
         Build an approximate kernel model on this many rows, for data beyond the exact one's reach.
     metric
-        What the search maximises; accuracy by default.
+        What the search optimises: by default accuracy, or rmse for regression.
     balance
         How to treat unequal classes. auto moves the threshold for f1 and balanced_accuracy.
     min_precision
         Move the threshold to the most recall at this precision.
-    positive
-        Of two classes, the one to find. By default 1, yes or true, and otherwise the rarer.
+    min_recall
+        Move the threshold to the fewest false alarms at this recall.
+    cost
+        Move the threshold to the least cost, given as MISS:FALSE_ALARM, such as 10:1.
+    threshold
+        The threshold itself: a probability with --probability, and otherwise a decision value.
+    false_alarms
+        For novelty, the share of normal rows that may be called novel: 0.01 by default.
     probability
         Calibrate the model, so that it also gives probabilities.
     memory
         The rows that an online model remembers: 10,000 by default. Fewer adapt sooner.
     hold_out
-        The share of rows on which the model is judged: 0.2 by default. 0 skips that step.
+        The share of rows on which the model is judged: 0.2 by default, and a small table is
+        cross-validated. 0 skips that step.
     stream
         Read the files in passes, as is done anyway when they do not fit in memory.
     time_limit
@@ -47,18 +60,22 @@ class Recipe:
         Chooses the held-out rows and the folds.
     """
 
-    solver: Literal["exact", "sgd", "online"] = "exact"
+    solver: Solver = "exact"
     kernel: Literal["linear", "rbf", "poly", "sigmoid"] | None = None
     C: float | None = None
     gamma: Literal["scale", "auto"] | float | None = None
+    epsilon: float | None = None
     approximate: int | None = None
-    metric: Metric = "accuracy"
+    metric: Metric | None = None
     balance: Balance = "auto"
     min_precision: float | None = None
-    positive: str | None = None
+    min_recall: float | None = None
+    cost: str | None = None
+    threshold: float | None = None
+    false_alarms: float | None = None
     probability: bool = False
     memory: int | None = None
-    hold_out: float = 0.2
+    hold_out: float | None = None
     stream: bool = False
     time_limit: float | None = None
     seed: int = 0
@@ -66,9 +83,10 @@ class Recipe:
     def __post_init__(self) -> None:
         """Refuse bad values before any work."""
         online, kernels = self.solver == "online", {"sgd": ["linear"], "online": ["linear", "rbf"]}
-        for name, kind in get_type_hints(type(self)).items():
-            if get_origin(kind) is Literal and getattr(self, name) not in get_args(kind):
+        for name, kind in (("solver", Solver), ("metric", Metric), ("balance", Balance)):
+            if getattr(self, name) not in (*get_args(kind), getattr(Recipe, name)):
                 raise ValueError(f"{name} must be one of {get_args(kind)}.")
+        demands = self.threshold_options
         for holds, message in (
             (
                 self.kernel in (None, *kernels.get(self.solver, [self.kernel])),
@@ -87,7 +105,7 @@ class Recipe:
             (self.C is None or self.C > 0, "-C must be above 0"),
             (not isinstance(self.gamma, float) or self.gamma > 0, "--gamma must be above 0"),
             (self.kernel != "linear" or self.gamma is None, "The linear kernel has no --gamma"),
-            (0 <= self.hold_out <= 0.9, "--hold-out must be a share from 0 to 0.9"),
+            (0 <= (self.hold_out or 0) <= 0.9, "--hold-out must be a share from 0 to 0.9"),
             (self.time_limit is None or self.time_limit > 0, "--time-limit must be above 0"),
             (0 <= self.seed < 2**32, "--seed must be from 0 to 4,294,967,295"),
             (
@@ -95,9 +113,51 @@ class Recipe:
                 "--min-precision must be above 0 and at most 1",
             ),
             (
-                self.min_precision is None or self.balance in ("auto", "threshold"),
-                "--min-precision moves the threshold, so it takes no other --balance",
+                self.min_recall is None or 0 < self.min_recall <= 1,
+                "--min-recall must be above 0 and at most 1",
+            ),
+            (
+                self.cost is None or self.costs is not None,
+                "--cost must be MISS:FALSE_ALARM, two numbers above 0 such as 10:1",
+            ),
+            (
+                self.threshold is None
+                or (
+                    0 <= self.threshold <= 1 if self.probability else math.isfinite(self.threshold)
+                ),
+                "--threshold must be finite and, with --probability, from 0 to 1",
+            ),
+            (len(demands) <= 1, f"Give only one of {' and '.join(demands)}"),
+            (
+                not demands or self.balance in ("auto", "threshold"),
+                f"{''.join(demands)} moves the threshold, so it takes no other --balance",
+            ),
+            (self.epsilon is None or 0 <= self.epsilon < math.inf, "--epsilon must be 0 or more"),
+            (
+                self.false_alarms is None or 0 < self.false_alarms < 1,
+                "--false-alarms must lie between 0 and 1",
             ),
         ):
             if not holds:
                 raise ValueError(f"{message}.")
+
+    @property
+    def threshold_options(self) -> list[str]:
+        """Those of the options that fix the threshold which were given."""
+        names = ("min_precision", "min_recall", "cost", "threshold")
+        return [option_name(name) for name in names if getattr(self, name) is not None]
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        """The costs of a miss and of a false alarm, if `cost` gives them."""
+        parts = self.cost.split(":") if isinstance(self.cost, str) else self.cost or ()
+        try:
+            miss, false_alarm = map(float, parts)
+        except (ValueError, TypeError):
+            return None
+        return (miss, false_alarm) if 0 < miss < math.inf and 0 < false_alarm < math.inf else None
+
+
+def option_name(name: str) -> str:
+    """Spell a parameter as the command line does."""
+    return "-C" if name == "C" else f"--{name.replace('_', '-')}"

@@ -3,18 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from widemargin.features.examples import DROPPED, Examples
+from widemargin.features.examples import DROPPED, GROUP, WEIGHT, Examples
 from widemargin.features.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT
 from widemargin.online.monitor import WINDOW, Monitor
 from widemargin.readers.names import listing
-from widemargin.selection.evaluation import Evaluation
+from widemargin.selection.evaluation import NO_VERDICT, ClassifierEvaluation, Evaluation
+from widemargin.selection.intervals import Estimate
 from widemargin.selection.pipelines import unwrap
+from widemargin.training.recipe import Recipe
+from widemargin.training.tasks import TASKS
 from widemargin.training.trainer import Training
 
-NAMES = ("SVM", "logistic regression")  # of a model and its baseline
+NAMES = TASKS["classify"].names  # of a model and its baseline, where none are given
 MOST_LISTED = 30  # classes in a table
-_TITLES = {"f1": "F1", "roc_auc": "ROC area", "brier": "Brier score"}
+_TITLES = {
+    "f1": "F1",
+    "roc_auc": "ROC area",
+    "brier": "Brier score",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
 _TAKEN = {
     NUMBER: "Numbers",
     CATEGORY: "Categories",
@@ -23,13 +34,19 @@ _TAKEN = {
     IDENTIFIER: "Unused IDs",
     EMPTY: "Unused, empty",
     DROPPED: "Dropped",
+    GROUP: "Group",
+    WEIGHT: "Weight",
 }
-_BALANCES = {
-    "weights": "each class has the same total weight",
-    "oversample": "smaller classes are oversampled",
-    "undersample": "larger classes are undersampled",
-    "proportions": "the boundary is moved by the class proportions",
-    "threshold": "the threshold is chosen on out-of-fold scores",
+_VALIDATIONS: dict[str | None, str] = {
+    "held-out rows": "held-out rows",
+    "cross-validation": "rows, by cross-validation round the whole search",
+    "test file": "rows of the test file",
+}
+_SPLITS = {
+    "random": "at random",
+    "group": "by group",
+    "copies": "by copies",
+    "time": "by time, with the latest rows held out",
 }
 
 
@@ -44,15 +61,24 @@ class Listing:
 
 
 def title_of(metric: str) -> str:
-    """For a reader."""
+    """Return a metric's name as a reader knows it."""
     return _TITLES.get(metric, metric.replace("_", " "))
 
 
+def figure(value: float | Estimate, sign: str = "") -> str:
+    """Write a number or an estimate with four decimals, or with fewer or more if it needs them."""
+    size = max(map(abs, value)) if isinstance(value, Estimate) else abs(value)
+    if 0 < size < 1e-3 or size >= 1e12:
+        return f"{value:{sign}.3g}"
+    return f"{value:{sign},.{max(0, 4 - int(math.log10(max(size, 1))))}f}"
+
+
 def describe_data(examples: Examples) -> dict[str, str]:
-    """What was read."""
-    schema, classes = examples.schema, examples.schema.spellings
+    """Say what was read."""
+    schema = examples.schema
     size = "pictures" if schema.handwriting else f"rows, {len(schema.features):,} features"
-    facts = {"Data": f"{len(examples.y):,} {size}, {len(classes)} classes: {listing(classes)}"}
+    task = TASKS[examples.task](schema)
+    facts = {"Data": f"{len(examples.y):,} {size}, {task.describe_targets(examples.y)}"}
     for kind, title in _TAKEN.items():
         if kind in examples.taken and not (schema.handwriting and kind == NUMBER):
             facts[title] = listing(examples.taken[kind], 12 if kind == NUMBER else 100)
@@ -60,7 +86,7 @@ def describe_data(examples: Examples) -> dict[str, str]:
 
 
 def describe_stream(monitor: Monitor, n_classes: int, positive: int) -> dict[str, str]:
-    """How a model did on rows before it learnt them."""
+    """Say how a model did on rows before it learnt them."""
     latest = monitor.rolling(n_classes, positive).items()
     return {
         "Scored": f"accuracy {monitor.accuracy:.4f} on {monitor.rows:,} rows",
@@ -72,40 +98,32 @@ def describe_stream(monitor: Monitor, n_classes: int, positive: int) -> dict[str
 
 
 def describe_drifts(rows: Sequence[int]) -> str:
-    """Where they were found."""
+    """Say where drifts were found."""
     return f"Mistakes became more frequent by row {listing(rows)}."
 
 
 def describe_training(training: Training) -> dict[str, str]:
-    """What was tried, the model, its quality and its proof."""
-    facts, svm, plan = {}, unwrap(training.model)[1], training.plan
+    """Give the split, what was tried, the model, its quality and its proof."""
+    svm, task, split = unwrap(training.model)[1], training.task, training.split
+    facts = {"Split": f"{_SPLITS[split.kind]}: {split.reason}"}
     if training.tunings:
-        bests = ", ".join(
-            f"{kernel} {each.scores[each.best_index].mean():.4f}"
-            for kernel, each in training.tunings.items()
-        )
-        count = sum(len(each.params) for each in training.tunings.values())
+        tunings = training.tunings.items()
+        bests = ", ".join(f"{name} {figure(abs(each.best_score))}" for name, each in tunings)
+        count = sum(len(each.candidates) for _, each in tunings)
         facts["Search"] = (
-            f"{count} candidates on {training.search_rows:,} rows; "
-            f"best cross-validated {title_of(plan.search_metric)}: {bests}"
+            f"{count} candidates on {training.choice.search_rows:,} rows; "
+            f"best cross-validated {title_of(task.search_metric)}: {bests}"
         )
-    parts = [getattr(svm, "kernel", "linear"), f"C={svm.C:g}"]
-    if hasattr(svm, "support_"):
-        parts += [f"gamma={svm.gamma_:.3g}", f"{len(svm.support_):,} support vectors"]
-    parts += {"sgd": ["by SGD"], "online": ["online"]}.get(plan.recipe.solver, [])
-    parts += ["approximate"] * bool(plan.recipe.approximate)
-    facts["Model"] = ", ".join(parts + ["calibrated"] * hasattr(svm, "calibration_"))
-    if plan.balance in _BALANCES:
-        facts["Balance"] = _BALANCES[plan.balance]
-        if plan.positive is not None and hasattr(moved := training.model[-1], "threshold_"):
-            facts["Balance"] += f", to {moved.threshold_:.4g}"
+    facts["Model"] = _describe_model(svm, task.recipe)
+    facts |= task.describe(training.model[-1])
     if evaluation := training.evaluation:
-        metrics, rows = evaluation.metrics, len(evaluation.outcomes.truth)
-        shown = [
-            name for name in dict.fromkeys(["accuracy", plan.recipe.metric]) if name in metrics
-        ]
-        figures = ", ".join(f"{title_of(name)} {metrics[name].value:.4f}" for name in shown)
-        facts["Validation"] = f"{figures} on {rows:,} held-out rows"
+        metrics = evaluation.metrics
+        shown = [name for name in task.headline_metrics if name in metrics]
+        figures = [f"{title_of(name)} {figure(metrics[name].value)}" for name in shown]
+        if isinstance(evaluation, ClassifierEvaluation) and (costs := task.recipe.costs):
+            figures.append(f"cost per row {figure(evaluation.mean_cost(*costs))}")
+        source = _VALIDATIONS[training.validation]
+        facts["Validation"] = f"{', '.join(figures)} on {len(evaluation.outcomes.truth):,} {source}"
     if hasattr(svm, "dual_gap_"):
         gap = "no bound" if math.isnan(svm.dual_gap_) else f"duality gap {svm.dual_gap_:.2g}"
         state = "converged" if svm.converged_ else "NOT converged"
@@ -113,51 +131,88 @@ def describe_training(training: Training) -> dict[str, str]:
     return facts | {"Time": f"{training.seconds:.2f} s"}
 
 
+def _describe_model(svm: Any, recipe: Recipe) -> str:
+    parts = [getattr(svm, "kernel", "linear")]
+    parts += [f"{n}={getattr(svm, n):g}" for n in ("C", "nu", "epsilon") if hasattr(svm, n)]
+    if hasattr(svm, "support_"):
+        parts += [f"gamma={svm.gamma_:.3g}", f"{len(svm.support_):,} support vectors"]
+    traits = {
+        "by SGD": recipe.solver == "sgd",
+        "online": recipe.solver == "online",
+        "approximate": recipe.approximate,
+        "calibrated": hasattr(svm, "calibration_"),
+    }
+    return ", ".join(parts + [trait for trait, holds in traits.items() if holds])
+
+
 def verdict(evaluation: Evaluation, names: Sequence[str], metric: str) -> str:
-    """One sentence on whether the model beats its baseline."""
+    """Say in one sentence whether the model beats its baseline."""
     pair = evaluation.against_baseline
-    if pair is None:
+    if pair is None or not pair.differences:
         return ""
-    metric = metric if metric in pair.differences else "accuracy"
+    metric = metric if metric in pair.differences else next(iter(pair.differences))
     estimate, p_value, word = pair.differences[metric]
+    if word == NO_VERDICT:
+        return f"There is no verdict, since {names[1]} did not finish its search and fit."
     finding = f"{names[0]} is {word} than {names[1]}"
     if word not in ("better", "worse"):
         finding = f"These rows show {word} between {names[0]} and {names[1]}"
-    return f"{finding} in {title_of(metric)}: {estimate:+.4f}, p = {p_value:.2g}."
+    return f"{finding} in {title_of(metric)}: {figure(estimate, '+')}, p = {p_value:.2g}."
 
 
 def listings(evaluation: Evaluation, names: Sequence[str] = NAMES) -> list[Listing]:
-    """The metrics, beside the baseline's if there is one, and each class's own."""
+    """Tabulate the metrics, beside any baseline's, and then the details that the task has."""
     pair, header, rows = evaluation.against_baseline, ["", names[0]], []
     for name, estimate in evaluation.metrics.items():
-        rows.append([title_of(name), f"{estimate}"])
+        rows.append([title_of(name), figure(estimate)])
         if pair is not None and name in pair.differences:
             lead, _, word = pair.differences[name]
-            rows[-1] += [f"{pair.second.metrics[name].value:.4f}", f"{lead:+.4f}", word]
+            rows[-1] += [figure(pair.second.metrics[name].value), figure(lead, "+"), word]
     if pair is not None:
         header += [names[1], "Difference", "Verdict"]
-    remark = f"In brackets, {evaluation.confidence:.0%} confidence intervals. "
-    remark += "Precision, recall, F1 and areas are "
-    positive = evaluation.pos_label
-    remark += "means over the classes." if positive is None else f"those of the class {positive!r}."
     title = f"On {len(evaluation.outcomes.truth):,} rows"
     padded = [row + [""] * (len(header) - len(row)) for row in rows]
-    return [Listing(title, header, padded, remark), _by_class(evaluation)]
+    tables = [Listing(title, header, padded, _remark(evaluation))]
+    if type(evaluation) is ClassifierEvaluation:
+        tables.append(_by_class(evaluation))
+        if evaluation.coverage:
+            tables.append(_by_confidence(evaluation))
+    return tables
 
 
-def _by_class(evaluation: Evaluation) -> Listing:
-    counts, rows = evaluation.confusion, []
+def _remark(evaluation: Evaluation) -> str:
+    remark = f"In brackets, {evaluation.confidence:.0%} confidence intervals"
+    if (dependence := evaluation.dependence).units is not None:
+        units = "blocks of time" if dependence.blocks else "groups"
+        remark += f", which count {dependence.n_units:,} {units}"
+    if type(evaluation) is not ClassifierEvaluation:
+        return f"{remark}."
+    label = evaluation.pos_label
+    whose = "means over the classes" if label is None else f"those of the class {label!r}"
+    return f"{remark}. Precision, recall, F1 and areas are {whose}."
+
+
+def _by_class(evaluation: ClassifierEvaluation) -> Listing:
+    counts, labels, rows = evaluation.confusion, evaluation.labels, []
     mistakes = counts.sum(axis=1) - counts.diagonal()
     shown = sorted(sorted(range(len(counts)), key=lambda k: -mistakes[k])[:MOST_LISTED])
     for place in shown:
-        rates, others = evaluation.by_class[evaluation.labels[place]], counts[place].copy()
+        rates, others = evaluation.by_class[labels[place]], counts[place].copy()
         others[place] = 0
-        worst = f"{evaluation.labels[others.argmax()]} ({others.max():,})" * bool(others.any())
+        worst = f"{labels[others.argmax()]} ({others.max():,.10g})" if others.any() else ""
         figures = [
             f"{rates[name]:.3f}" if name in rates else "" for name in ("precision", "recall", "f1")
         ]
-        rows.append([str(evaluation.labels[place]), f"{counts[place].sum():,}", *figures, worst])
-    remark = f"The {len(shown)} classes with the most mistakes." * (len(shown) < len(counts))
-    return Listing(
-        "By class", ["", "Rows", "Precision", "Recall", "F1", "Most often taken for"], rows, remark
-    )
+        rows.append([str(labels[place]), f"{counts[place].sum():,.10g}", *figures, worst])
+    header = ["", "Rows", "Precision", "Recall", "F1", "Most often taken for"]
+    remark = f"The {len(shown)} classes with the most mistakes." if len(shown) < len(counts) else ""
+    return Listing("By class", header, rows, remark)
+
+
+def _by_confidence(evaluation: ClassifierEvaluation) -> Listing:
+    rows = [
+        [f"{least:g}", f"{coverage:.4f}", f"{accuracy:.4f}"]
+        for least, coverage, accuracy in evaluation.coverage
+    ]
+    remark = "Coverage is the share of rows that predict --abstain still labels."
+    return Listing("Abstaining below", ["", "Coverage", "Accuracy"], rows, remark)

@@ -1,37 +1,46 @@
-"""From labelled rows to a tuned model, with an honest estimate of how good it is."""
+"""From examples to a tuned model, with an honest estimate of how good it is."""
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
+import sklearn
 from sklearn.pipeline import Pipeline
 
-from widemargin.compute.arrays import Flags, Indices, Matrix
-from widemargin.estimators.folds import FOLDS, Split
+from widemargin.compute.arrays import Indices
+from widemargin.estimators.folds import Fold, Split
 from widemargin.estimators.nystroem import NystroemSVC
-from widemargin.estimators.svc import SVC
+from widemargin.features.choices import Choices
 from widemargin.features.encoder import Encoder
 from widemargin.features.examples import Examples
-from widemargin.readers.labels import find_label, usual_positive
-from widemargin.selection.answers import Answers
-from widemargin.selection.evaluation import Evaluation, paired
+from widemargin.selection.evaluation import Evaluation
 from widemargin.selection.pipelines import unwrap
-from widemargin.selection.ranges import default_grid
-from widemargin.training.plan import Plan
+from widemargin.training.choosing import Choice, Chooser
 from widemargin.training.recipe import Recipe
-from widemargin.training.tuning import Sample, Tuning, tune
+from widemargin.training.rows import Rows, dependence_of
+from widemargin.training.splits import choose_split, clock_places
+from widemargin.training.tasks import TASKS
+from widemargin.training.tasks.base import Task
+from widemargin.training.tuning import Clock, Tuning
 
-SEARCH_ROWS, MOST_SEARCH_ROWS = 6000, 20_000
-ENOUGH_OF_A_CLASS = 200  # the search's sample grows until the rarest class has this many rows
-SEARCH_SHARE = 0.4  # of a time limit
-LONG_FIT = 300.0  # seconds, which the user is warned of
-MANY_ROWS = 100_000  # with fewer, no fit is that long
-BASELINE_PRICES = [0.1, 1.0, 10.0]
-DEAR_BASELINE = 2e7  # values times classes, from which it is tuned on one fold
+HOLD_OUT = 0.2
+HANDFUL = 40  # held-out rows or groups; with fewer, the whole search is cross-validated
+MOST_CROSS_VALIDATED = 3000  # rows, beyond which that takes too long
+SEARCH_SHARE = 0.4  # of the time that is left
+
+Validation: TypeAlias = Literal["held-out rows", "cross-validation", "test file"]
+# Judges a model and any baseline on a file of the user's, given whether the baseline is finished.
+Examiner: TypeAlias = Callable[[Sequence[Pipeline], bool], Evaluation]
+
+
+class OutOfFold(NamedTuple):
+    """Some examples' numbers, and the answers for them of models that had not seen them."""
+
+    rows: Indices
+    answers: Any
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,37 +49,70 @@ class Training:
 
     model: Pipeline
     evaluation: Evaluation | None
+    validation: Validation | None  # where the evaluation's rows come from
+    held: OutOfFold | None  # those rows, unless they are a test file's
     columns: Mapping[str, list[str]]  # by how they were taken
     notes: list[str]
-    plan: Plan
-    tunings: dict[str, Tuning]  # by kernel; empty if nothing was searched
-    search_rows: int
-    held: Flags  # the rows of the evaluation
+    task: Task
+    rows: Rows
+    choice: Choice
     seconds: float
 
+    @property
+    def split(self) -> Split:
+        """How the rows were divided, and why."""
+        return self.rows.split
+
+    @property
+    def tunings(self) -> dict[str, Tuning]:
+        """What was tried of each family. It is empty if nothing was searched."""
+        return self.choice.tunings
+
+    def out_of_fold(self, enough: float = math.inf) -> OutOfFold:
+        """Return the chosen model's out-of-fold answers for at least so many rows, or for all.
+
+        Those of the evaluation serve if they are enough. Otherwise the model is fitted on folds.
+        """
+        if self.held is not None and len(self.held.rows) >= min(enough, len(self.rows)):
+            return self.held
+        folds, answers = self.split.folds(enough), []
+        with _plain_configuration():
+            for train, test in folds:
+                model = Chooser(self.task, self.rows[train]).fit(self.choice)
+                answers.append(_answers(self.task, model, self.rows[test]))
+        return _joined(self.task, folds, answers)
+
     def to_dict(self) -> dict[str, Any]:
-        """As JSON values."""
-        svm, threshold = unwrap(self.model)[1], getattr(self.model[-1], "threshold_", None)
+        """Return all that the command reports, as JSON values."""
+        svm, task = unwrap(self.model)[1], self.task
         gap, C, objective = (
             value if math.isfinite(value) else None
             for value in (getattr(svm, name, math.nan) for name in ("dual_gap_", "C", "objective_"))
         )
         return {
+            "task": task.name,
             "columns": self.columns,
             "notes": self.notes,
+            "split": {
+                "kind": self.split.kind,
+                "reason": self.split.reason,
+                "validation": self.validation,
+            },
             "model": {
-                "solver": self.plan.recipe.solver,
+                "solver": task.recipe.solver,
                 "approximate": isinstance(svm, NystroemSVC),
                 "kernel": getattr(svm, "kernel", "linear"),
                 "C": C,
                 "gamma": getattr(svm, "gamma_", None),
-                "balance": self.plan.balance,
-                "threshold": threshold,
+                "epsilon": getattr(svm, "epsilon", None),
+                "log_target": self.choice.family.log_target,
+                "balance": task.balance,
+                "threshold": getattr(self.model[-1], "threshold_", None),
             },
             "search": {
-                "metric": self.plan.search_metric,
-                "rows": self.search_rows,
-                "kernels": {kernel: each.to_dict() for kernel, each in self.tunings.items()},
+                "metric": task.search_metric,
+                "rows": self.choice.search_rows,
+                "kernels": {name: each.to_dict() for name, each in self.tunings.items()},
             },
             "held_out": self.evaluation and self.evaluation.to_dict(),
             "certificate": {
@@ -81,174 +123,154 @@ class Training:
             "seconds": self.seconds,
         }
 
-
-def train_on(
-    examples: Examples, recipe: Recipe, tell: Callable[[str], None], verbose: bool = False
-) -> Training:
-    """Search and fit on most rows, judge on the rest, and then fit on all.
-
-    `tell` takes notes for the user, and `verbose` shows progress bars.
-    """
-    schema, (classes, sizes) = examples.schema, np.unique(examples.y, return_counts=True)
-    if recipe.positive is not None:
-        schema.positive = find_label(recipe.positive, schema.spellings or [])
-    elif len(classes) == 2:
-        schema.positive = usual_positive(schema.spellings or [], sizes)
-    positive = classes.tolist()[schema.positive] if len(classes) == 2 else None
-    return _Trainer(examples, Plan.of(recipe, positive), tell, verbose).run()
+    def __repr__(self) -> str:
+        parts = [self.task.name, self.choice.family.name, f"{self.split.kind} split"]
+        if self.evaluation is not None:
+            metrics = self.evaluation.metrics
+            parts += [f"{n} {metrics[n]:.4g}" for n in self.task.headline_metrics if n in metrics]
+        return f"<Training: {', '.join(parts)}>"
 
 
-def _exact(svm: Any) -> Any:
-    """On the search's sample, the exact model is quicker than its approximation."""
-    if not isinstance(svm, NystroemSVC):
-        return svm
-    return SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)
+class _Trial(NamedTuple):
+    """The whole recipe, run on some rows."""
 
-
-@dataclass(frozen=True)
-class _Part:
-    """Some of the examples, through preprocessing that has seen no others."""
-
-    encoder: Encoder
-    X: Matrix
-    y: Any
-    codes: Indices
+    choice: Choice
+    models: list[Pipeline]  # the SVM, and any baseline
+    baseline_finished: bool
 
 
 @dataclass
-class _Trainer:
+class Trainer:
+    """Searches and fits on most rows, judges on the rest, and then fits on all."""
+
     examples: Examples
-    plan: Plan
-    tell: Callable[[str], None]
-    verbose: bool
-    started: float = field(default_factory=time.monotonic)
+    choices: Choices
+    recipe: Recipe
+    tell: Callable[[str], None]  # takes notes for the user
+    verbose: bool = False  # shows progress bars
+    examiner: Examiner | None = None  # stands in for held-out rows
+    _started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        examples, recipe = self.examples, self.recipe
+        self._task = TASKS[examples.task].for_training(examples, recipe)
+        split = choose_split(examples, self._task.strata(examples.y), self.choices, recipe.seed)
+        self._rows = Rows(examples.X, examples.y, examples.weights, split)
+        self._encoder = Encoder(clamped=clock_places(examples, split))
+        self._clock = Clock(self._started + (recipe.time_limit or math.inf))
 
     def run(self) -> Training:
-        examples, plan, recipe = self.examples, self.plan, self.plan.recipe
-        codes = np.unique(examples.y, return_inverse=True)[1]
-        held = Split(codes, recipe.seed).held_out(recipe.hold_out)
-        part, evaluation = self._part(codes, ~held), None
-        sample = self._sample(part)
-        tunings = self._search(part.X, sample)
-        svm = self._choose(tunings, sample, len(codes))
-        if held.any():
-            new = part.encoder.transform(examples.X[held])
-            names = np.array(examples.schema.spellings, dtype=object)
-            answers, baseline = (
-                replace(Answers.of(each, new), classes=names, positive=examples.schema.positive)
-                for each in (self._fit(svm, part, 0.3), self._baseline(part, sample))
+        """Return the model of all rows."""
+        for note in self._task.notes(self._rows):
+            self.tell(note)
+        with _plain_configuration():
+            if self.examiner is not None:
+                trial = self._trial(self._rows, self._clock)
+                models = [self._with_schema(model) for model in trial.models]
+                tested = self.examiner(models, trial.baseline_finished)
+                return self._result(trial.models[0], trial.choice, tested, "test file", None)
+            folds, validation = self._validation_folds()
+            choice, evaluation, held = None, None, None
+            if folds:
+                choice, evaluation, held = self._judge(folds)
+            chooser = Chooser(self._task, self._rows, self.verbose)
+            if choice is None or validation == "cross-validation":
+                choice = self._choose(chooser, self._clock)
+            return self._result(
+                chooser.fit(choice, self._clock), choice, evaluation, validation, held
             )
-            evaluation = paired(answers, baseline, names[codes[held]], None)
-            del part, new
-            part = self._part(codes, np.ones(len(codes), np.bool_))
-        model = Pipeline(
-            [
-                ("schema", examples.schema),
-                ("encoder", part.encoder),
-                ("svm", self._fit(svm, part, 1)),
-            ]
+
+    def _validation_folds(self) -> tuple[list[Fold], Validation | None]:
+        split, share = self._rows.split, self.recipe.hold_out
+        small = HOLD_OUT * split.n_units < HANDFUL and len(self._rows) <= MOST_CROSS_VALIDATED
+        if share is None and small and (folds := split.folds()):
+            return folds, "cross-validation"
+        held = split.held_out(HOLD_OUT if share is None else share)
+        if not held.any():
+            return [], None
+        return [(np.flatnonzero(~held), np.flatnonzero(held))], "held-out rows"
+
+    def _judge(self, folds: list[Fold]) -> tuple[Choice, Evaluation, OutOfFold]:
+        """Run the whole recipe on each fold. Also return the last one's choice."""
+        task, answers, finished = self._task, [], True
+        for number, (train, test) in enumerate(folds):
+            # After the last fold, one fit is left or, with several, a further search.
+            share = 0.7 if len(folds) == 1 else 1 / (len(folds) + 1 - number)
+            trial = self._trial(self._rows[train], self._clock.part(share), quiet=len(folds) > 1)
+            answers.append([_answers(task, model, self._rows[test]) for model in trial.models])
+            finished &= trial.baseline_finished
+        own, *others = (_joined(task, folds, each) for each in zip(*answers, strict=True))
+        rows = self._rows[own.rows]
+        evaluation = task.evaluation.of(
+            [each.answers for each in (own, *others)],
+            task.truth(rows),
+            weights=rows.weights,
+            dependence=dependence_of(rows.split, cross_validated=len(folds) > 1),
+            baseline_finished=finished,
         )
-        searched = {kernel: tuning for kernel, tuning in tunings.items() if tuning.params}
-        seconds = time.monotonic() - self.started
-        return Training(
-            model,
-            evaluation,
-            examples.taken,
-            examples.notes,
-            plan,
-            searched,
-            len(sample.y),
-            held,
-            seconds,
+        return trial.choice, evaluation, own
+
+    def _trial(self, rows: Rows, clock: Clock, *, quiet: bool = False) -> _Trial:
+        chooser = Chooser(self._task, rows, self.verbose and not quiet)
+        choice = self._choose(chooser, clock)
+        model = chooser.fit(choice, clock.part(0.6))
+        rival = chooser.choose_baseline(chooser.families(self._encoder), clock.part(0.5))
+        if rival is None:
+            return _Trial(choice, [model], True)
+        baseline = chooser.fit(rival, clock)
+        finished = rival.finished and getattr(unwrap(baseline)[1], "converged_", True)
+        return _Trial(choice, [model, baseline], finished)
+
+    def _choose(self, chooser: Chooser, clock: Clock) -> Choice:
+        choice = chooser.choose(chooser.families(self._encoder), clock.part(SEARCH_SHARE))
+        return chooser.affordable(choice, len(self._rows), self._clock, self.tell)
+
+    def _with_schema(self, model: Pipeline) -> Pipeline:
+        return Pipeline([("schema", self.examples.schema), *model.steps])
+
+    def _result(
+        self,
+        model: Pipeline,
+        choice: Choice,
+        evaluation: Evaluation | None,
+        validation: Validation | None,
+        held: OutOfFold | None,
+    ) -> Training:
+        training = Training(
+            model=self._with_schema(model),
+            evaluation=evaluation,
+            validation=validation,
+            held=held,
+            columns=self.examples.taken,
+            notes=self.examples.notes,
+            task=self._task,
+            rows=self._rows,
+            choice=choice,
+            seconds=0.0,
         )
 
-    def _part(self, codes: Indices, rows: Any) -> _Part:
-        encoder = Encoder()
-        X = encoder.fit_transform(self.examples.X if rows.all() else self.examples.X[rows])
-        return _Part(encoder, X, self.examples.y[rows], codes[rows])
+        def out_of_fold(enough: float) -> tuple[Rows, Any]:
+            in_time = held is not None and self._clock.left < math.inf  # refits would take too long
+            rows, answers = training.out_of_fold(0 if in_time else enough)
+            return self._rows[rows], answers
 
-    def _sample(self, part: _Part) -> Sample:
-        plan, seed = self.plan, self.plan.recipe.seed
-        sizes, size = np.bincount(part.codes), float(SEARCH_ROWS)
-        if len(sizes) == 2:  # among many, a rare class decides little
-            size = np.clip(ENOUGH_OF_A_CLASS / sizes.min() * sizes.sum(), size, MOST_SEARCH_ROWS)
-        rows = Split(part.codes, seed).sample(size)
-        codes = part.codes[rows]
-        folds = Split(codes, seed).folds()
-        return Sample(
-            part.X[rows], part.y[rows], plan.weights(codes), folds, plan.score, self.verbose
-        )
+        self._task.finish(model[-1], out_of_fold)
+        return replace(training, seconds=time.monotonic() - self._started)
 
-    def _search(self, X: Matrix, sample: Sample) -> dict[str, Tuning]:
-        families, tunings = self.plan.families(X), {}
-        for number, (kernel, svm) in enumerate(families.items(), 1):
-            grid = default_grid(svm, sample.X, sample.y)
-            grid["C"] = grid["C"][:-1]  # the dearest fits, which are only made if they promise
-            grid = {
-                name: each for name, each in grid.items() if not getattr(self.plan.recipe, name)
-            }
-            if sample.folds and (grid or len(families) > 1) and hasattr(svm, "max_time"):
-                share = SEARCH_SHARE * (1 if number == len(families) else 0.3)
-                tuning = tune(_exact(svm), grid, sample, self._after(share))
-                tunings[kernel] = replace(tuning, estimator=svm)
-            else:
-                tunings[kernel] = Tuning(svm)
-        return tunings
 
-    def _choose(self, tunings: dict[str, Tuning], sample: Sample, rows: int) -> Any:
-        """The kernel, unless the linear model is as good within noise, or alone fits the time."""
-        *simpler, tuning = tunings.values()
-        if not tuning.params and simpler:
-            return simpler[0].best
-        if tuning.params and simpler and simpler[0].params:
-            lead = tuning.scores[tuning.best_index] - simpler[0].scores[simpler[0].best_index]
-            if lead.mean() <= lead.std() / len(lead):
-                return simpler[0].best
-        seconds = self._expected_seconds(tuning.best, sample, rows)
-        if simpler and 2 * seconds > self._left:
-            self.tell("The rbf kernel scores better, but only the linear one fits the time limit.")
-            return simpler[0].best
-        if seconds > LONG_FIT:
-            self.tell(
-                f"Each exact kernel fit may take {seconds / 60:,.0f} minutes. --approximate 1000 "
-                "gives an approximate model far sooner, as does --kernel linear."
-            )
-        return tuning.best
+def _plain_configuration() -> Any:
+    """Keep the caller's settings for scikit-learn from the steps inside training."""
+    return sklearn.config_context(transform_output="default", enable_metadata_routing=False)
 
-    def _expected_seconds(self, svm: Any, sample: Sample, rows: int) -> float:
-        """Of an exact kernel fit, whose work grows with the rows times the support vectors."""
-        if not isinstance(svm, SVC) or (rows < MANY_ROWS and self._left == math.inf):
-            return 0.0
-        for _ in range(2):  # the first may have to compile
-            started = time.monotonic()
-            clone(svm).fit(sample.X, sample.y)
-        return (time.monotonic() - started) * math.pow(rows / len(sample.y), 1.8)
 
-    def _fit(self, svm: Any, part: _Part, share: float) -> Any:
-        """Within this share of the time that is left."""
-        fits = 1 + FOLDS * (self.plan.balance in ("threshold", "proportions"))
-        limit = None if self._left == math.inf else max(share * self._left / fits, 0.1)
-        if not hasattr(svm, "max_time"):
-            return self.plan.fit(svm, part.X, part.y, part.codes)
-        svm = clone(svm).set_params(max_time=limit, verbose=self.verbose)
-        model = self.plan.fit(svm, part.X, part.y, part.codes)
-        for each in (getattr(model, "estimator", model), unwrap(model)[1]):
-            each.set_params(max_time=None, verbose=False)
-        return model
+def _answers(task: Task, model: Pipeline, rows: Rows) -> Any:
+    return task.answers(model[-1], model[0].transform(rows.X))
 
-    def _baseline(self, part: _Part, sample: Sample) -> Any:
-        """Tuned on the same folds. It has no clock, so a time limit only cuts its search."""
-        model = self.plan.baseline()
-        if sample.folds and self._left > 0:
-            deadline = time.monotonic() + 0.15 * self._left
-            if sample.X.size * part.codes.max() > DEAR_BASELINE:
-                sample = replace(sample, folds=sample.folds[:1])
-            model = tune(model, {"C": BASELINE_PRICES}, sample, deadline).best
-        return self.plan.fit(model, part.X, part.y, part.codes)
 
-    def _after(self, share: float) -> float:
-        return self.started + share * (self.plan.recipe.time_limit or math.inf)
-
-    @property
-    def _left(self) -> float:
-        return self._after(1) - time.monotonic()
+def _joined(task: Task, folds: Sequence[Fold], answers: Sequence[Any]) -> OutOfFold:
+    """Put the folds' answers in the order of their rows."""
+    if not folds:
+        return OutOfFold(np.arange(0), None)
+    rows = np.concatenate([test for _, test in folds])
+    order = rows.argsort()
+    return OutOfFold(rows[order], task.joined(answers)[order])

@@ -1,96 +1,271 @@
-"""Search a family of models as an expert would: a plain grid, widened where its edge wins."""
+"""Search families of models as an expert would, and spend few folds on candidates that cannot win.
 
+Every candidate of a plain grid runs on the first folds, and the grid is widened where its edge
+wins. Only those within reach of the leader go on to the other folds.
+"""
+
+import math
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import ParameterGrid
 
-from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.selection.search import SearchCV
+from widemargin.compute.threads import thread_count
+from widemargin.estimators.folds import Fold
+from widemargin.estimators.nystroem import NystroemSVC
+from widemargin.estimators.progress import progress_bar
+from widemargin.estimators.svc import SVC
+from widemargin.selection.intervals import Dependence, difference_error
+from widemargin.selection.metrics import Measure
+from widemargin.selection.ranges import rounded
+from widemargin.selection.trials import Trials, run_trials
+from widemargin.training.rows import Rows, dependence_of
+from widemargin.training.tasks.base import Contest, Family
 
 WIDENINGS = 2
-CLEAR_GAIN = 0.001  # an edge must lead its neighbours by this much to be worth going beyond
+CLEAR_GAIN = 0.001  # relative; an edge must lead its neighbours by this to be worth going beyond
+FIRST_ROUND_ROWS = 400  # that every candidate is tested on
+REACH = 2.5  # standard errors behind the leader, beyond which a candidate cannot win
+FINALISTS = (6, 3)  # of a family, at most, in the second round and in the last
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The rows, folds and score on which all candidates are judged."""
+class Clock:
+    """The time that is left for a step."""
 
-    X: Matrix
-    y: Any
-    weights: Floats | None
-    folds: list[tuple[Indices, Indices]]
-    score: Callable[[Any, Any, Any], float]
-    verbose: bool
+    deadline: float = math.inf  # on `time.monotonic`'s scale
+
+    @property
+    def left(self) -> float:
+        """The seconds until the deadline."""
+        return self.deadline - time.monotonic()
+
+    def part(self, share: float) -> "Clock":
+        """Return a clock for this share of the time that is left."""
+        return Clock(time.monotonic() + share * self.left)
 
 
-@dataclass
+@dataclass(eq=False)
+class Candidate:
+    """One setting of a family's parameters, and its score on each fold that it has run."""
+
+    params: dict[str, float]
+    measures: list[Measure] = field(default_factory=list)
+
+    @property
+    def scores(self) -> Any:
+        """By fold. Higher is better."""
+        return np.array([measure.value for measure in self.measures])
+
+
+@dataclass(eq=False, repr=False)
 class Tuning:
     """What has been tried of one family."""
 
-    estimator: Any
-    usual: dict[str, float] = field(default_factory=dict)
-    params: list[dict[str, float]] = field(default_factory=list)
-    scores: list[Floats] = field(default_factory=list)  # of each candidate, by fold
+    family: Family
+    usual: dict[str, float] = field(default_factory=dict)  # the middle of its grid
+    candidates: list[Candidate] = field(default_factory=list)
 
-    @property
-    def best_index(self) -> int:
-        """Of equals, the nearest to the `usual`: a plateau's edge is a poor place to stand."""
-        means = np.mean(self.scores, axis=1).round(9)
-        distances = [
-            sum(abs(np.log(value / self.usual[name])) for name, value in params.items())
-            for params in self.params
-        ]
-        return int(np.lexsort([distances, -means])[0])
+    def ranked(self) -> list[Candidate]:
+        """List the candidates from the best: those that went furthest, by their scores.
+
+        Of equals, the nearest to the usual comes first: a plateau's edge is a poor place to stand.
+        """
+
+        def rank(candidate: Candidate) -> tuple[int, float, float]:
+            distance = sum(abs(math.log(candidate.params[n] / v)) for n, v in self.usual.items())
+            return -len(candidate.measures), -float(f"{candidate.scores.mean():.9g}"), distance
+
+        return sorted(self.candidates, key=rank)
 
     @property
     def best_params_(self) -> dict[str, float]:
-        """Empty if nothing has been tried."""
-        return self.params[self.best_index] if self.params else {}
+        """The winning parameters, or none if nothing has been tried."""
+        return self.ranked()[0].params if self.candidates else {}
 
     @property
     def best(self) -> Any:
-        """Unfitted."""
-        return clone(self.estimator).set_params(**self.best_params_)
+        """The winning estimator, unfitted."""
+        return clone(self.family.estimator).set_params(**self.best_params_)
+
+    @property
+    def best_score(self) -> float:
+        """The winner's mean score."""
+        return float(self.ranked()[0].scores.mean())
 
     @property
     def cv_results_(self) -> dict[str, Any]:
-        """As much of a search's table as the heat map needs."""
-        return {"params": self.params, "mean_test_score": np.mean(self.scores, axis=1)}
+        """As much of a search's table as the heat map needs.
+
+        One that dropped out scores as far behind the winner as it was on the folds that it ran.
+        """
+        best = self.ranked()[0].scores
+        lags = [max((best[: len(c.measures)] - c.scores).mean(), 0) for c in self.candidates]
+        params = [candidate.params for candidate in self.candidates]
+        return {"params": params, "mean_test_score": best.mean() - np.array(lags)}
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON values."""
-        tried = zip(self.params, self.scores, strict=True)
-        candidates = [{**params, "score": float(scores.mean())} for params, scores in tried]
-        return {"best": candidates[self.best_index], "candidates": candidates}
+        """Return the candidates as JSON values. A loss is a negative score."""
+        scores = self.cv_results_["mean_test_score"].tolist()
+        table = [{**c.params, "score": s} for c, s in zip(self.candidates, scores, strict=True)]
+        return {"best": table[self.candidates.index(self.ranked()[0])], "candidates": table}
 
 
-def tune(estimator: Any, grid: dict[str, list[float]], sample: Sample, deadline: float) -> Tuning:
-    """Each of the grid's lists is a rising geometric series."""
-    tuning = Tuning(estimator, {name: values[len(values) // 2] for name, values in grid.items()})
-    grid = {name: list(values) for name, values in grid.items()}
-    _try(tuning, grid, sample, deadline)
-    for _ in range(WIDENINGS):
-        for name, values in grid.items():
-            if not tuning.params or time.monotonic() >= deadline:
-                return tuning
-            best, means = tuning.best_params_, np.mean(tuning.scores, axis=1)
-            rivals = means[[params[name] != best[name] for params in tuning.params]]
-            if (
-                best[name] in (values[0], values[-1])
-                and means.max() > rivals.max(initial=-1) + CLEAR_GAIN
-            ):
-                inner = values[1] if best[name] == values[0] else values[-2]
-                beyond = float(f"{best[name] ** 2 / inner:.3g}")
-                near = {key: _around(best[key], others) for key, others in grid.items()}
-                _try(tuning, near | {name: [beyond]}, sample, deadline)
-                values[:] = sorted([*values, beyond])
-    return tuning
+@dataclass(eq=False)
+class Entry:
+    """A family in a search, with the search's rows as its encoder gives them."""
+
+    tuning: Tuning
+    X: Any
+    contest: Contest
+    grid: dict[str, list[float]]  # each list is a rising geometric series
+
+
+@dataclass
+class Search:
+    """Races the candidates of several families on the same rows and folds."""
+
+    entries: Sequence[Entry]  # the simplest family first
+    rows: Rows
+    folds: Sequence[Fold]
+    clock: Clock
+    verbose: bool = False
+    finished: bool = True  # until the clock cuts a step short
+
+    def run(self) -> None:
+        """Fill in the entries' tunings."""
+        tested = np.cumsum([len(test) for _, test in self.folds])
+        done = min(1 + int(tested.searchsorted(FIRST_ROUND_ROWS)), len(self.folds))
+        self._first_round(self.folds[:done])
+        for most, until in zip(FINALISTS, (2 * done, len(self.folds)), strict=True):
+            finalists = {entry: self._within_reach(entry, done)[:most] for entry in self.entries}
+            if not (folds := self.folds[done:until]) or sum(map(len, finalists.values())) < 2:
+                return
+            results = {
+                candidate: measures
+                for entry, candidates in finalists.items()
+                for candidate, measures in self._measure(entry, candidates, folds, self.clock)
+            }
+            if not self.finished:  # an unequal round would favour whoever ran first
+                return
+            for candidate, measures in results.items():
+                candidate.measures += measures
+            done += len(folds)
+
+    def winner(self) -> Tuning:
+        """Return the simplest family that is as good as the best within noise."""
+        tried = [entry.tuning for entry in self.entries if entry.tuning.candidates]
+        if not tried:
+            return self.entries[0].tuning
+        leader = self._leader()
+        return next(each for each in tried if as_good(each.ranked()[0].scores, leader.scores))
+
+    def _first_round(self, folds: Sequence[Fold]) -> None:
+        for number, entry in enumerate(self.entries):
+            entry.tuning.usual = {name: each[len(each) // 2] for name, each in entry.grid.items()}
+            # Later families are dearer, and each leaves time to those after it.
+            self._try(entry, entry.grid, folds, self.clock.part(1 / (len(self.entries) - number)))
+        for entry in self.entries:
+            # The grid of a family that is only a little behind may just be off its centre.
+            if self._within_reach(entry, len(folds), 2 * REACH):
+                self._widen(entry, folds)
+        for entry in self.entries:
+            if self._within_reach(entry, len(folds)):
+                self._refine(entry, folds)
+
+    def _widen(self, entry: Entry, folds: Sequence[Fold]) -> None:
+        for _ in range(WIDENINGS):
+            for name, values in entry.grid.items():
+                best, *others = entry.tuning.ranked()
+                value, score = best.params[name], best.scores.mean()
+                rival = next((each for each in others if each.params[name] != value), None)
+                if rival is None or value not in (values[0], values[-1]):
+                    continue
+                if score - rival.scores.mean() > CLEAR_GAIN * abs(score):
+                    beyond = rounded(value**2 / (values[1] if value == values[0] else values[-2]))
+                    near = {n: _around(best.params[n], each) for n, each in entry.grid.items()}
+                    self._try(entry, near | {name: [beyond]}, folds, self.clock)
+                    values[:] = sorted([*values, beyond])
+
+    def _refine(self, entry: Entry, folds: Sequence[Fold]) -> None:
+        tuning = entry.tuning
+        for name, factors in tuning.family.refinements.items():
+            value = getattr(tuning.best, name)
+            grid = {key: [each] for key, each in tuning.best_params_.items()}
+            self._try(
+                entry, grid | {name: [rounded(value * f) for f in factors]}, folds, self.clock
+            )
+
+    def _try(
+        self, entry: Entry, grid: Mapping[str, list[float]], folds: Sequence[Fold], clock: Clock
+    ) -> None:
+        candidates = [Candidate(params) for params in ParameterGrid(grid)]
+        for candidate, measures in self._measure(entry, candidates, folds, clock):
+            candidate.measures = measures
+            entry.tuning.candidates.append(candidate)
+
+    def _measure(
+        self, entry: Entry, candidates: list[Candidate], folds: Sequence[Fold], clock: Clock
+    ) -> list[tuple[Candidate, list[Measure]]]:
+        """Score the candidates. One that fails or runs out of time just loses."""
+        if not candidates:
+            return []
+        if clock.left <= 0:
+            self.finished = False
+            return []
+        contest, family = entry.contest, entry.tuning.family
+        title = f"Trying {len(candidates)} candidates ({family.name})"
+        with progress_bar(title, self.verbose and len(candidates) > FINALISTS[0]) as report:
+            trials = Trials(
+                entry.X,
+                contest.y,
+                folds,
+                {"measure": contest.measure},
+                fit_params={} if contest.weights is None else {"sample_weight": contest.weights},
+                threads=thread_count(None),
+                deadline=clock.deadline,
+                report=report,
+            )
+            params = [candidate.params for candidate in candidates]
+            table = run_trials(trials, _stand_in(family.estimator), params)
+        self.finished &= all(outcome.figures or outcome.error for row in table for outcome in row)
+        return [
+            (candidate, [outcome.figures["test_measure"] for outcome in row])
+            for candidate, row in zip(candidates, table, strict=True)
+            if all(outcome.figures for outcome in row)
+        ]
+
+    def _leader(self) -> Candidate:
+        bests = [entry.tuning.ranked()[0] for entry in self.entries if entry.tuning.candidates]
+        return max(bests, key=lambda each: (len(each.measures), each.scores.mean()))
+
+    def _within_reach(self, entry: Entry, n_folds: int, reach: float = REACH) -> list[Candidate]:
+        """List a family's candidates that have run this many folds and may win, best first."""
+        running = [each for each in entry.tuning.ranked() if len(each.measures) == n_folds]
+        if not running:
+            return []
+        leader = self._leader()
+        dependences = [dependence_of(self.rows.split[test]) for _, test in self.folds[:n_folds]]
+        return [each for each in running if _lag(each, leader, dependences) <= reach]
+
+
+def as_good(scores: Any, best: Any) -> bool:
+    """Say whether scores on all the best one's folds trail by no more than one standard error."""
+    if len(scores) < len(best):
+        return False
+    lead = best - scores
+    noise = lead.std(ddof=1) / math.sqrt(len(lead)) if len(lead) > 1 else 0.0
+    return bool(lead.mean() <= noise)
+
+
+def _lag(candidate: Candidate, leader: Candidate, dependences: Sequence[Dependence]) -> float:
+    """Return how many standard errors a candidate is behind the leader, on the same rows."""
+    errors = map(difference_error, leader.measures, candidate.measures, dependences)
+    return float((leader.scores - candidate.scores).sum() / math.hypot(*errors))
 
 
 def _around(value: float, values: list[float]) -> list[float]:
@@ -98,21 +273,8 @@ def _around(value: float, values: list[float]) -> list[float]:
     return values[max(place - 1, 0) : place + 2]
 
 
-def _try(tuning: Tuning, grid: dict[str, list[float]], sample: Sample, deadline: float) -> None:
-    search = SearchCV(
-        tuning.estimator,
-        grid,
-        scoring=sample.score,
-        cv=sample.folds,
-        refit=False,
-        verbose=sample.verbose,
-        max_time=max(deadline - time.monotonic(), 1e-3),
-    )
-    with warnings.catch_warnings():  # a candidate that fails or runs out of time just loses
-        for category in (ConvergenceWarning, FitFailedWarning):
-            warnings.simplefilter("ignore", category)
-        results = search.fit(sample.X, sample.y, sample_weight=sample.weights).cv_results_
-    table = np.array([results[f"split{fold}_test_score"] for fold in range(len(sample.folds))]).T
-    for k in np.flatnonzero(np.isfinite(table).all(axis=1)):
-        tuning.params.append(results["params"][k])
-        tuning.scores.append(table[k])
+def _stand_in(svm: Any) -> Any:
+    """On the search's sample, the exact model is quicker than its approximation."""
+    if not isinstance(svm, NystroemSVC):
+        return svm
+    return SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)

@@ -14,7 +14,7 @@ import numpy as np
 
 from widemargin.features.levels import level_key
 from widemargin.features.text import SIZES, WORD, Bag
-from widemargin.readers.labels import _WHOLE as WHOLE_NUMBER
+from widemargin.readers.labels import WHOLE_NUMBER
 from widemargin.readers.numbers import MISSING
 from widemargin.storage.export.onnx.graph import Tensor, side_by_side
 
