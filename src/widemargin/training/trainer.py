@@ -154,9 +154,10 @@ class Trainer:
     def __post_init__(self) -> None:
         examples, recipe = self.examples, self.recipe
         self._task = TASKS[examples.task].for_training(examples, recipe)
-        split = choose_split(examples, self._task.strata(examples.y), self.choices, recipe.seed)
-        self._rows = Rows(examples.X, examples.y, examples.weights, split)
-        self._encoder = Encoder(clamped=clock_places(examples, split))
+        strata = self._task.strata(examples.y)
+        self.split = choose_split(examples, strata, self.choices, recipe.seed)
+        self._rows = Rows(examples.X, examples.y, examples.weights, self.split)
+        self._encoder = Encoder(clamped=clock_places(examples, self.split))
         self._clock = Clock(self._started + (recipe.time_limit or math.inf))
 
     def run(self) -> Training:
