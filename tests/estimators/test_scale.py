@@ -80,11 +80,11 @@ def test_a_margin_set_too_large_to_gather(tmp_path, monkeypatch, loss, kind):
         if kind == "discrete"
         else (X, y if kind == "overlapping" else np.arange(60_000) % 21 == 0)
     )
-    gathered, joined = [], solver.Rows.joined
+    gathered, joined = [], solver.Sample.joined
     monkeypatch.setattr(solver, "most_rows", lambda _: 1500)
     monkeypatch.setattr(chunked, "LARGE_SHARE", 0)
     monkeypatch.setattr(
-        solver.Rows, "joined", lambda parts: gathered.append(joined(parts)) or gathered[-1]
+        solver.Sample, "joined", lambda parts: gathered.append(joined(parts)) or gathered[-1]
     )
     np.save(tmp_path / "X.npy", X)
     model = LinearSVC(loss=loss).fit(np.load(tmp_path / "X.npy", mmap_mode="r"), y)

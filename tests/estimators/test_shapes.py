@@ -67,7 +67,6 @@ def test_fits_are_optimal_and_any_number_of_rows_is_scored_alike(shape, kernel):
         SVC(),
         SVC(C=1e4),
         SVC(C=np.inf, gamma=2),
-        SVC(kernel="linear"),
         SVC(multi_class="ovr"),
         NuSVC(nu=0.3),
         NuSVC(nu=0.6, kernel="linear"),
@@ -90,9 +89,7 @@ def test_small_problems_come_out_the_same_in_a_stack_and_alone(model, monkeypatc
     assert stacked.dual_gap_ < 1e-4
 
 
-@pytest.mark.parametrize(
-    "model", [SVC(), SVC(C=1e4), SVC(kernel="linear"), NuSVC(nu=0.3)], ids=repr
-)
+@pytest.mark.parametrize("model", [SVC(), SVC(C=1e4), NuSVC(nu=0.3)], ids=repr)
 def test_so_do_easy_problems_of_several_blocks(model, monkeypatch):
     X, y = blobs(1200, 5, 6, distance=5)
     with monkeypatch.context() as patch:

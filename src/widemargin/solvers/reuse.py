@@ -12,7 +12,7 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import Team
 from widemargin.kernels.matrix import STORED_WORK, KernelMatrix
 from widemargin.solvers.control import Control
-from widemargin.solvers.linear.evidence import restore_balance
+from widemargin.solvers.linear.objectives import restore_balance
 from widemargin.solvers.problem import DUST, DualProblem, Solution
 from widemargin.solvers.tasks import Solver
 

@@ -1,169 +1,174 @@
-"""The sequential dual method (Keerthi, Sundararajan, Chang, Hsieh and Lin, 2008).
+"""Solve the dual of Crammer and Singer's problem by the sequential dual method, with shrinking.
 
-Each step solves exactly for one row's β. The intercepts are multipliers, as in the binary
-coordinate descent.
+Each step solves exactly for one row's β (Keerthi, Sundararajan, Chang, Hsieh and Lin, 2008). The
+intercepts are multipliers, as in the binary coordinate descent.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inner
-from widemargin.compute.rows import Rows, axpy, dot, fetch, mean_length, squared_norms
+from widemargin.compute.rows import Rows, axpy, dot, fetch
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
-from widemargin.solvers.joint.problem import JointEvidence, JointProblem, project_row
-from widemargin.solvers.linear.goal import Watch
+from widemargin.solvers.joint.problem import JointIterate, JointProblem, project_row
+from widemargin.solvers.linear.coordinate import ROW_WORK
+from widemargin.solvers.linear.design import DesignMatrix
+from widemargin.solvers.linear.stopping import StallDetector
 
-PENALTY_SHARE = 0.03  # ρ over the mean ‖x‖²
-SHRINK = 0.1  # a class rests for a row once it is this many largest violations from moving
+RHO_SHARE = 0.03  # ρ over the mean ‖x‖²
+SHRINKING = 0.1  # a row's class is shrunk once it is this many largest violations from moving
 CHECK_EPOCHS = 8  # the work, in epochs over everything, between looks at the true gap
-FEWEST_EPOCHS = 8  # likewise, before Newton steps may take over
-SCORE_OVERHEAD = 40  # cycles
+
+_PROGRESS = [
+    ("seed", np.intp),
+    ("epochs", np.intp),
+    ("work", float),  # scores computed
+    ("n_active", np.intp),
+    ("threshold", float),  # the gradient beyond which a class is shrunk
+    ("gap", float),  # an estimate, from the last epoch
+]
 
 
-# Places in `Sweep.numbers`.
-THRESHOLD, GAP = range(2)
+class JointState(NamedTuple):
+    """What the sequential method carries from one epoch to the next."""
 
-
-class Sweep(NamedTuple):
-    """What the epochs carry along."""
-
-    model: Floats  # a class's weights lie together, because few classes are awake for any row
+    model: Floats  # a class's weights lie together, because few classes are active for any row
     beta: Floats
-    awake: Flags  # [row, class]
-    active: Indices  # the rows with a class that is awake come first
+    is_active: Flags  # [row, class]
+    active: Indices  # the rows that have active classes come first
     curvatures: Floats
-    penalty: float  # ρ
-    imbalance: Floats
-    numbers: Floats
-    room: Floats
+    rho: float
+    imbalance: Floats  # Σ_i β_i
+    progress: Any  # a record of the fields in `_PROGRESS`
+    gradient: Floats  # workspace for one row, as are the next two
+    wanted: Floats
     places: Indices
 
 
-class Sequential:
-    """The method's state on one problem."""
+class SequentialDual:
+    """The sequential dual method on one problem."""
 
-    def __init__(self, rows: Rows, problem: JointProblem, budget: float, control: Control) -> None:
-        """It stalls after this much work, and some epochs over everything."""
+    name, second_order = "sequential dual", False
+
+    def __init__(
+        self, design: DesignMatrix, problem: JointProblem, epochs: float, control: Control, _: None
+    ) -> None:
+        """Begin a run that stalls after the work of this many `epochs` over everything."""
         n, size = len(problem.ids), problem.n_classes
-        self.rows, self.problem, self.control = rows, problem, control
-        norms = squared_norms(rows)[problem.ids]
+        self._design, self._problem, self._control = design, problem, control
+        norms = design.squared_norms[problem.ids]
         typical = float(norms.mean()) or 1.0
-        penalty = PENALTY_SHARE * typical * problem.intercept
-        self.sweep = Sweep(
-            np.zeros((size, rows.n_features + 1)),
-            np.zeros((n, size)),
-            np.ones((n, size), np.bool_),
-            np.arange(n),
-            norms + penalty + 1e-9 * typical,
-            penalty,
-            np.zeros(size),
-            np.array([np.inf, np.inf]),
-            np.empty((2, size)),
-            np.empty(size, np.intp),
+        rho = RHO_SHARE * typical if problem.intercept else 0.0
+        self._progress = progress = np.zeros(1, (np.record, _PROGRESS))[0]
+        progress.seed, progress.n_active, progress.threshold = control.seed << 20, n, np.inf
+        self._state = JointState(
+            model=np.zeros((size, design.rows.n_features + 1)),
+            beta=np.zeros((n, size)),
+            is_active=np.ones((n, size), np.bool_),
+            active=np.arange(n),
+            curvatures=norms + rho + 1e-9 * typical,
+            rho=rho,
+            imbalance=np.zeros(size),
+            progress=progress,
+            gradient=np.empty(size),
+            wanted=np.empty(size),
+            places=np.empty(size, np.intp),
         )
-        # Work is counted in scores.
-        self._score_work = mean_length(rows) / 2 + SCORE_OVERHEAD
-        self._budget = budget / self._score_work + FEWEST_EPOCHS * n * size
-        self._scores, self._next_check = 0, CHECK_EPOCHS * n * size
-        self.steps, self._active, self._watch = 0, n, Watch(patience=100)
+        self._budget, self._next_check = epochs * n * size, CHECK_EPOCHS * n * size
+        self._detector = StallDetector(patience=100)
+
+    @property
+    def steps(self) -> int:
+        """The epochs so far."""
+        return int(self._progress.epochs)
 
     @property
     def stalled(self) -> bool:
         """Whether it is time to hand over, or to give up."""
-        return self._scores >= self._budget or self._watch.stalled
+        return self._progress.work >= self._budget or self._detector.stalled
 
-    def prove(self, gap: float) -> JointEvidence | None:
-        """Run epochs for a while; if the gap then looks this small, try to show it."""
-        sweep, seed = self.sweep, (self.control.seed << 20) + self.steps
-        limit = int(min(self.control.max_iter - self.steps, 2**60))
-        budget = min(self._budget, self._next_check) - self._scores
-        budget = float(min(budget, STEP_WORK / self._score_work))
-        self._active, epochs, scores = _run_epochs(
-            self.rows, self.problem, sweep, self._active, seed, gap, limit, budget
-        )
-        self.steps, self._scores = self.steps + epochs, self._scores + scores
-        if sweep.numbers[GAP] > gap and self._scores < self._next_check:
-            return None
-        evidence = self.evidence()
-        self.control.progress(evidence.gap)
-        self._watch.see(evidence.gap)
-        sweep.awake[:], self._active = True, len(sweep.active)
-        self._next_check = self._scores + CHECK_EPOCHS * sweep.beta.size
-        return evidence if evidence.gap <= gap else None
+    def advance(self, gap: float) -> bool:
+        """Run some epochs. Return whether the gap looks this small, or a check is due."""
+        design, progress = self._design, self._progress
+        one_call = STEP_WORK / (design.row_length + ROW_WORK)
+        most_work = float(min(progress.work + one_call, self._budget, self._next_check))
+        last_epoch = float(self._control.max_iter)
+        _run_epochs(design.rows, self._problem, self._state, gap, last_epoch, most_work)
+        return bool(progress.gap <= gap or progress.work >= self._next_check)
 
-    def evidence(self) -> JointEvidence:
-        """The certificate as things stand."""
-        model, beta = self.sweep.model.T.copy(), self.sweep.beta
-        return JointEvidence.gather(self.rows, self.problem, model, beta, self.control.team)
+    def point(self) -> tuple[Floats, Floats]:
+        """Return the present model and β."""
+        return self._state.model.T.copy(), self._state.beta
+
+    def resume(self, iterate: JointIterate) -> None:
+        """Make all rows and classes active again."""
+        self._control.progress(iterate.certificate.gap)
+        self._detector.record(iterate.certificate.gap)
+        self._state.is_active[:], self._progress.n_active = True, len(self._state.active)
+        self._next_check = self._progress.work + CHECK_EPOCHS * self._state.beta.size
 
 
 @compiled
 def _run_epochs(
-    rows: Rows,
-    problem: JointProblem,
-    sweep: Sweep,
-    count: int,
-    seed: int,
-    goal: float,
-    limit: int,
-    budget: float,
-) -> tuple[int, int, int]:
-    """At least one. Returns the number of active rows, the epochs run, and the scores computed."""
-    epochs, scores, size, active = 0, 0, 0.0, sweep.active
+    rows: Rows, problem: JointProblem, state: JointState, gap: float, last: float, most_work: float
+) -> None:
+    """Run at least one epoch, and more until the gap looks this small or a limit is reached."""
+    progress, active, count, size = state.progress, state.active, state.progress.n_active, 0.0
     for i in range(len(active)):
-        size += sweep.beta[i, problem.classes[i]]
+        size += state.beta[i, problem.classes[i]]
     while True:
-        shuffle(active[:count], seed + epochs, active)
-        gap, gained, visits = _epoch(rows, problem, sweep, active[:count])
+        shuffle(active[:count], progress.seed + progress.epochs, active)
+        absolute_gap, gained = _epoch(rows, problem, state, active[:count])
         for k in range(problem.n_classes):
-            sweep.model[k, -1] += sweep.penalty * sweep.imbalance[k]
+            state.model[k, -1] += state.rho * state.imbalance[k]
         for turn in range(count - 1, -1, -1):
-            if not sweep.awake[active[turn], problem.classes[active[turn]]]:
+            if not state.is_active[active[turn], problem.classes[active[turn]]]:
                 count -= 1
                 active[turn], active[count] = active[count], active[turn]
-        epochs, scores, size = epochs + 1, scores + visits, size + gained
-        sweep.numbers[GAP] = 2 * gap / size if size > 0 else 0.0
-        if sweep.numbers[GAP] <= goal or epochs >= limit or scores >= budget:
-            return count, epochs, scores
+        size += gained
+        progress.epochs += 1
+        progress.n_active, progress.gap = count, 2 * absolute_gap / size if size > 0 else 0.0
+        if progress.gap <= gap or progress.epochs >= last or progress.work >= most_work:
+            return
 
 
 @inner
 def _epoch(
-    rows: Rows, problem: JointProblem, sweep: Sweep, order: Indices
-) -> tuple[float, float, int]:
-    """One step for each row, over its own class and those that are awake.
+    rows: Rows, problem: JointProblem, state: JointState, order: Indices
+) -> tuple[float, float]:
+    """Take a step for each row, over its own class and its active ones.
 
-    Returns the gap that it met, the rise in the own classes' β, and the scores that it computed.
+    Returns the gap that the steps met, and the rise in the own classes' β.
     """
-    model, beta, awake, _, curvatures, penalty, imbalance, numbers, room, places = sweep
-    gradient, wanted = room[0], room[1]
-    gap, worst, gained, visits, threshold = 0.0, 0.0, 0.0, 0, numbers[THRESHOLD]
+    model, beta, is_active, imbalance = state.model, state.beta, state.is_active, state.imbalance
+    gradient, wanted, places = state.gradient, state.wanted, state.places
+    gap, worst, gained, visits, threshold = 0.0, 0.0, 0.0, 0, state.progress.threshold
     for turn in range(len(order)):
         i = order[turn]
         fetch(rows, problem.ids[order[min(turn + 1, len(order) - 1)]])
         places[0], count = problem.classes[i], 1
         for k in range(problem.n_classes):
-            if awake[i, k] and k != places[0]:
+            if is_active[i, k] and k != places[0]:
                 places[count] = k
                 count += 1
         top, least = -np.inf, np.inf
         for m in range(count):
             k = places[m]
             score = dot(rows, problem.ids[i], model[k]) + model[k, rows.n_features]
-            gradient[m] = score + penalty * imbalance[k] + (m > 0)
-            room_left = problem.cost[i] * (m == 0) - beta[i, k]
+            gradient[m] = score + state.rho * imbalance[k] + (m > 0)
+            below_cap = problem.cost[i] * (m == 0) - beta[i, k]
             top = max(top, gradient[m])
-            least = min(least, gradient[m]) if room_left > 0 else least
-            gap -= room_left * gradient[m]
-            wanted[m] = beta[i, k] - gradient[m] / curvatures[i]
+            least = min(least, gradient[m]) if below_cap > 0 else least
+            gap -= below_cap * gradient[m]
+            wanted[m] = beta[i, k] - gradient[m] / state.curvatures[i]
         gap += problem.cost[i] * top
         worst, visits = max(worst, top - least), visits + count
         project_row(wanted[:count], 0, problem.cost[i], wanted[:count])
-        stirring, gained = 0, gained + wanted[0] - beta[i, places[0]]
+        movable, gained = 0, gained + wanted[0] - beta[i, places[0]]
         for m in range(count):
             k = places[m]
             step = wanted[m] - beta[i, k]
@@ -171,8 +176,9 @@ def _epoch(
                 axpy(rows, problem.ids[i], step, model[k])
                 imbalance[k] += step
                 beta[i, k] = wanted[m]
-            awake[i, k] = (m > 0 and wanted[m] < 0) or gradient[m] >= least - threshold
-            stirring += awake[i, k]
-        awake[i, places[0]] = stirring >= 2  # one class alone has nothing to trade with
-    numbers[THRESHOLD] = SHRINK * worst
-    return gap, gained, visits
+            is_active[i, k] = (m > 0 and wanted[m] < 0) or gradient[m] >= least - threshold
+            movable += is_active[i, k]
+        is_active[i, places[0]] = movable >= 2  # one class alone has nothing to trade with
+    state.progress.threshold = SHRINKING * worst
+    state.progress.work += visits
+    return gap, gained

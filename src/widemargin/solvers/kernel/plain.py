@@ -1,8 +1,6 @@
 """The linear kernel: by the linear solvers where they apply, else by the kernel solver."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,12 +13,8 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.kernel.solver import KernelSolver
-from widemargin.solvers.linear.solver import LOOSEST_KKT_GAP, LinearSolver
 from widemargin.solvers.problem import DualProblem, Solution
 from widemargin.solvers.tasks import Solver, Stack
-
-SMALL_PAIR = 5000  # rows; beyond, even an easy problem is no quicker by the kernel solver
-SHARPER = 0.01  # a KKT violation of this share of tol nearly always proves the gap too
 
 
 class PlainKernelSolver(Solver):
@@ -67,39 +61,3 @@ class PlainKernelSolver(Solver):
             Solution(s.ids, s.beta, own, t * t * s.squared_norm, *s[4:7], w, s.scores)
             for s, own, t, w in parts
         ]
-
-
-class LinearKernelSolver(Solver):
-    """The linear solvers, with the kernel solver's shortcut where small problems are many."""
-
-    def __init__(self, X: Matrix, cache_bytes: int) -> None:
-        self._X, self._cache_bytes = X, cache_bytes
-
-    def __call__(self, problem: DualProblem, control: Control) -> Solution:
-        """Converge on both the gap and the KKT violation."""
-        return self._linear(problem, control)
-
-    def stacked_work(self, sizes: Indices) -> Any:
-        """A lone problem is not worth the kernel solver's own copy of the rows."""
-        if len(sizes) == 1 or sizes.min() > SMALL_PAIR:
-            return super().stacked_work(sizes)
-        return np.where(sizes > SMALL_PAIR, np.inf, self._plain.stacked_work(sizes))
-
-    def solve_stack(self, stack: Stack, control: Control) -> Sequence[Solution | None]:
-        """Like the linear solvers, it gives the multiple of the model that the gap is for."""
-        tol, gap = control.tol, min(control.tol, LOOSEST_KKT_GAP)
-        found = self._plain.solve_stack(stack, replace(control, tol=SHARPER * tol), scaled=True)
-        return [
-            s
-            if s and s.certificate.gap <= gap and abs(s.certificate.multiple - 1) < tol / 10
-            else None
-            for s in found
-        ]
-
-    @cached_property
-    def _linear(self) -> LinearSolver:
-        return LinearSolver(self._X, kkt=True)
-
-    @cached_property
-    def _plain(self) -> PlainKernelSolver:
-        return PlainKernelSolver(self._X, self._cache_bytes, precise=True)

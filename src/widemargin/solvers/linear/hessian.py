@@ -1,81 +1,100 @@
-"""Newton systems  (I + κ Σ cost_i x_i x_iᵀ) Δ = −g  for narrow data, by Cholesky.
+"""Solve Newton systems  (I + κ Σ cost_i x_i x_iᵀ) Δ = −g  by Cholesky's method.
 
-The sum is over the free rows, and follows them as they come and go. Each x_i has a final 1
-for the intercept, whose own entry of I is 0.
+The sum is over the free rows. Each x_i has a final 1 for the intercept, whose own entry of I is 0.
+For narrow data the sum follows the rows as they come and go. With far more features than rows,
+the system is solved through the rows' Gram matrix, by the Woodbury identity.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled, implements
+from widemargin.compute.jit import compiled, implements, inner
 from widemargin.compute.lanes import at
 from widemargin.compute.lapack import add_gram
-from widemargin.compute.rows import DenseRows, Rows, SparseRows, mean_length, span
+from widemargin.compute.rows import DenseRows, Rows, SparseRows, as_matrix, mean_length, span
 from widemargin.compute.threads import STEP_WORK, Team
 from widemargin.solvers.cholesky import damped_factor, solve_with
 
-ROUNDING = 2e-15
+LARGEST_FACTOR = 2500  # 50 MB, and 150 ms to compute
+ROUNDING = 2e-15  # the share by which the diagonal is raised, so that the factor exists
 _BUFFER_ROWS = 256  # dense rows are copied for BLAS in pieces that stay in cache
-
-# Places in `Hessian.counts`.
-FREE, CHANGES, FACTORED = range(3)
+_STATUS = np.dtype((np.record, [("n_free", np.intp), ("n_updates", np.intp), ("factored", bool)]))
 
 
 class Hessian(NamedTuple):
-    """The sum and its factor. For wide data they are empty."""
+    """The sum over the free rows, and the factor of the whole system. Wide data has neither."""
 
     sum: Floats
     factor: Floats
-    diagonal: Floats
+    diagonal: Floats  # stands for I
     buffer: Floats
-    counts: Indices
+    status: Any  # `n_free` rows, `n_updates` since the sum was fresh, and whether it is `factored`
     row_work: float  # cycles to add one row
 
     @classmethod
     def create(cls, rows: Rows, size: int) -> "Hessian":
-        """With no rows in it; `size` is d + 1, or 0."""
+        """Return a Hessian with no rows in it; `size` is d + 1, or 0."""
         length, dense = mean_length(rows), isinstance(rows, DenseRows)
         total, factor = np.zeros((2, size, size))
-        buffer = np.empty((_BUFFER_ROWS * dense, size))
+        buffer = np.empty((_BUFFER_ROWS if dense else 0, size))
         work = length * (length / 12 + 3 if dense else length + 3)
-        return cls(total, factor, np.ones(size), buffer, np.zeros(3, np.intp), work)
+        return cls(total, factor, np.ones(size), buffer, np.zeros(1, _STATUS)[0], work)
 
 
 def add_rows_shared(rows: Rows, hessian: Hessian, ids: Indices, costs: Floats, team: Team) -> None:
-    """`add_rows` in pieces, on threads."""
+    """Do as `add_rows` does, in pieces and on threads."""
 
-    def add(some: slice) -> Floats:
+    def add(ids: Indices, costs: Floats, some: slice) -> Floats:
         own = hessian if some.start == 0 else Hessian.create(rows, len(hessian.sum))
         add_rows(rows, own, ids[some], costs[some])
         return own.sum
 
     step = max(1, int(team.size * STEP_WORK / hessian.row_work))  # bounds the partial sums
-    all_ids, all_costs = ids, costs
-    for first in range(0, len(all_ids), step):
-        ids, costs = all_ids[first : first + step], all_costs[first : first + step]
-        for extra in team.split(add, len(ids), len(ids) * hessian.row_work - 8 * hessian.sum.size)[
-            1:
-        ]:
+    for first in range(0, len(ids), step):
+        piece, count = slice(first, first + step), min(step, len(ids) - first)
+        work = count * hessian.row_work - 8 * hessian.sum.size
+        for extra in team.split(partial(add, ids[piece], costs[piece]), count, work)[1:]:
             np.add(hessian.sum, extra, out=hessian.sum)
 
 
 @compiled
 def add_rows(rows: Rows, hessian: Hessian, ids: Indices, costs: Floats) -> None:
-    """sum += Σ cost · x xᵀ, where a negative cost takes a row out."""
+    """Add Σ cost · x xᵀ to the sum, where a negative cost takes a row out."""
     _add_outer_products(rows, hessian, ids, costs)
 
 
-@compiled
-def solve_narrow(hessian: Hessian, stiffness: float, intercept: bool, vector: Floats) -> None:
-    """Replace `vector` by H⁻¹ vector, where `hessian.diagonal` stands for I."""
-    if not hessian.counts[FACTORED]:
-        if not intercept:
-            hessian.diagonal[-1] = 1
+@inner
+def solve_narrow(hessian: Hessian, stiffness: float, vector: Floats) -> None:
+    """Replace `vector` by H⁻¹ vector."""
+    if not hessian.status.factored:
         damped_factor(hessian.sum, stiffness, hessian.diagonal, ROUNDING, hessian.factor)
-        hessian.counts[FACTORED] = 1
+        hessian.status.factored = True
     solve_with(hessian.factor, vector)
+
+
+def solve_wide(
+    rows: Rows, ids: Indices, curvatures: Floats, corner: float, vector: Floats
+) -> Floats:
+    """Return H⁻¹ vector for these free rows, whose κ · cost is `curvatures`.
+
+    `corner` is the intercept's entry of I, and ∞ holds the intercept still.
+    """
+    if len(ids) == 0:
+        return np.append(vector[:-1], vector[-1] / corner)
+    X = as_matrix(rows)[ids].astype(np.float64, copy=False)
+    gram = X @ X.T
+    gram = gram.toarray(order="C") if sp.issparse(gram) else gram
+    factor = np.empty_like(gram)
+    damped_factor(gram, 1.0, 1 / curvatures, ROUNDING, factor)
+    change, response = X @ vector[:-1], np.ones(len(gram))
+    solve_with(factor, change)
+    solve_with(factor, response)
+    shift = (vector[-1] - change.sum()) / (response.sum() + corner)
+    return np.append(vector[:-1] - (change + shift * response) @ X, shift)
 
 
 def _add_outer_products(rows: Rows, hessian: Hessian, ids: Indices, costs: Floats) -> None:

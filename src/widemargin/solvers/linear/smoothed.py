@@ -1,9 +1,9 @@
 """The primal with its corners rounded, as the augmented Lagrangian method sees it.
 
-For a centre β⁰ and a softness γ, each variable follows the model's score f_i:
+For a centre β⁰ and a smoothing γ, each variable follows the model's score f_i:
 
     β_i = clip(κ · cost_i · residual_i)      κ = 1/(γ + ridge)
-    residual_i = bias_i − p_i − f_i          bias_i = γ β⁰_i/cost_i
+    residual_i = offset_i − p_i − f_i        offset_i = γ β⁰_i/cost_i
 
 and the gradient in (w, b) is (w − Σ β_i x_i, −Σ β_i). A variable inside its box is "free".
 """
@@ -15,13 +15,13 @@ import numpy as np
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline
 from widemargin.compute.rows import Rows, axpy
-from widemargin.solvers.certificate import loss
 from widemargin.solvers.line_search import Ray, clip, minimise_along
+from widemargin.solvers.linear.objectives import loss
 from widemargin.solvers.problem import DualProblem
 
 
-class Terms(NamedTuple):
-    """The variables of a problem, or just those near the margin."""
+class Variables(NamedTuple):
+    """The variables of a problem, or just those of a working set."""
 
     ids: Indices
     cost: Floats
@@ -31,108 +31,111 @@ class Terms(NamedTuple):
     beta: Floats
     free: Flags
 
-    def take(self, members: Indices) -> "Terms":
-        """A copy of some of the variables."""
-        return Terms._make([array.take(members) for array in self])
+    def take(self, members: Indices) -> "Variables":
+        """Return a copy of some of the variables."""
+        return Variables._make([array.take(members) for array in self])
 
 
 @compiled
-def best_step(
-    terms: Terms, stiffness: float, change: Floats, slope: float, curvature: float, room: Indices
+def best_length(
+    own: Variables,
+    stiffness: float,
+    change: Floats,
+    slope: float,
+    curvature: float,
+    scratch: Indices,
 ) -> float:
-    """The exact line search, for a step that changes the scores by `change`.
+    """Search exactly along a step that changes the scores by `change`.
 
     `slope` is the gradient along the step, and `curvature` is the step's ‖Δw‖².
     """
-    for i in range(len(terms.ids)):
-        slope += terms.beta[i] * change[i]
-    ray = Ray(
-        slope, curvature, stiffness, terms.cost, terms.residual, change, terms.lower, terms.upper
-    )
-    length = minimise_along(ray, 0.0, 1.0, room, 1e-3)
+    for i in range(len(own.ids)):
+        slope += own.beta[i] * change[i]
+    ray = Ray(slope, curvature, stiffness, own.cost, own.residual, change, own.lower, own.upper)
+    length = minimise_along(ray, 0.0, 1.0, scratch, 1e-3)
     return 1.0 if length > 0.99 else length
 
 
 @compiled
-def advance(
+def shift_scores(
     rows: Rows,
-    terms: Terms,
+    own: Variables,
     stiffness: float,
     length: float,
     change: Floats,
-    pull: Floats,
+    w_dual: Floats,
     toggled: Indices,
 ) -> int:
-    """Move the scores by `length · change`, and let β and `pull` = Σ β_i (x_i, 1) follow.
+    """Move the scores by `length · change`, and let β and `w_dual` = Σ β_i (x_i, 1) follow.
 
     Returns how many rows became free or ceased to be. It lists them in `toggled`, and their
     costs in `change`, negated for the latter.
     """
     # Two passes without branches find the few variables that need more than arithmetic.
-    n, touched = len(terms.ids), 0
+    n, touched = len(own.ids), 0
     i: Any
     for i in range(n):
-        residual = terms.residual[i] = terms.residual[i] - length * change[i]
-        change[i] = clip(residual * terms.cost[i] * stiffness, terms.lower[i], terms.upper[i])
+        residual = own.residual[i] = own.residual[i] - length * change[i]
+        change[i] = clip(residual * own.cost[i] * stiffness, own.lower[i], own.upper[i])
     for i in range(n):
         toggled[np.uint64(touched)] = i
-        touched += (change[i] != terms.beta[i]) | terms.free[i]
+        touched += (change[i] != own.beta[i]) | own.free[i]
     count, imbalance = 0, 0.0
     for k in range(touched):
         i = np.uint64(toggled[k])
         beta = change[i]
-        imbalance += _set_beta(rows, terms, i, beta, pull)
-        free = (terms.lower[i] < beta) & (beta < terms.upper[i])
-        toggled[np.uint64(count)] = terms.ids[i]
-        change[np.uint64(count)] = terms.cost[i] if free else -terms.cost[i]
-        count += free != terms.free[i]
-        terms.free[i] = free
-    pull[-1] += imbalance
+        imbalance += _set_beta(rows, own, i, beta, w_dual)
+        free = (own.lower[i] < beta) & (beta < own.upper[i])
+        toggled[np.uint64(count)] = own.ids[i]
+        change[np.uint64(count)] = own.cost[i] if free else -own.cost[i]
+        count += free != own.free[i]
+        own.free[i] = free
+    w_dual[-1] += imbalance
     return count
 
 
 @compiled
 def recentre(
-    rows: Rows, terms: Terms, bias: Floats, softness: float, stiffness: float, pull: Floats
+    rows: Rows, own: Variables, offsets: Floats, smoothing: float, stiffness: float, w_dual: Floats
 ) -> None:
     """Make β the new centre. Free variables are left free, even outside their box.
 
     The next Newton step then predicts where the new minimum lies, whereas clipping first
     would forget which rows are on the margin.
     """
-    for i in range(len(bias)):
-        new = softness * terms.beta[i] / terms.cost[i]
-        terms.residual[i] += new - bias[i]
-        bias[i] = new
-    for i in range(len(bias)):
-        if terms.free[i]:
-            beta = terms.residual[i] * terms.cost[i] * stiffness
-            pull[-1] += _set_beta(rows, terms, i, beta, pull)
+    for i in range(len(offsets)):
+        new = smoothing * own.beta[i] / own.cost[i]
+        own.residual[i] += new - offsets[i]
+        offsets[i] = new
+    for i in range(len(offsets)):
+        if own.free[i]:
+            beta = own.residual[i] * own.cost[i] * stiffness
+            w_dual[-1] += _set_beta(rows, own, i, beta, w_dual)
 
 
 @compiled
-def distances(terms: Terms, stiffness: float, out: Floats) -> None:
-    """How far each score must move before its variable is free."""
+def distances(own: Variables, stiffness: float, out: Floats) -> None:
+    """Write how far each score must move before its variable is free."""
     for i in range(len(out)):
-        scale, residual = 1 / (terms.cost[i] * stiffness), terms.residual[i]
-        distance = max(terms.lower[i] * scale - residual, residual - terms.upper[i] * scale)
-        out[i] = 0.0 if terms.free[i] else distance
+        scale, residual = 1 / (own.cost[i] * stiffness), own.residual[i]
+        distance = max(own.lower[i] * scale - residual, residual - own.upper[i] * scale)
+        out[i] = 0.0 if own.free[i] else distance
 
 
 @compiled
-def losses(problem: DualProblem, terms: Terms, bias: Floats) -> tuple[float, float]:
-    """The primal's loss term, and the part of it that the present β accounts for."""
+def losses(problem: DualProblem, own: Variables, offsets: Floats) -> tuple[float, float]:
+    """Return the primal's loss term, and the part of it that the present β accounts for."""
     whole = explained = 0.0
-    for i in range(len(bias)):
-        shortfall, beta = terms.residual[i] - bias[i], terms.beta[i]
+    for i in range(len(offsets)):
+        shortfall, beta = own.residual[i] - offsets[i], own.beta[i]
         whole += loss(problem, i, shortfall)
         explained += beta * (shortfall - problem.ridge / 2 * beta / problem.cost[i])
     return whole, explained
 
 
 @inline
-def _set_beta(rows: Rows, terms: Terms, i: int, beta: float, pull: Floats) -> float:
-    step = beta - terms.beta[i]
-    terms.beta[i] = beta
-    axpy(rows, terms.ids[i], step, pull)
+def _set_beta(rows: Rows, own: Variables, i: int, beta: float, w_dual: Floats) -> float:
+    step = beta - own.beta[i]
+    own.beta[i] = beta
+    axpy(rows, own.ids[i], step, w_dual)
     return float(step)

@@ -1,66 +1,68 @@
 """Semismooth Newton steps on the smoothed primal, as one compiled loop."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inner
-from widemargin.compute.rows import Rows, project
+from widemargin.compute.rows import Rows, project, vector_dot
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK
-from widemargin.solvers.linear.hessian import (
-    CHANGES,
-    FACTORED,
-    FREE,
-    Hessian,
-    add_rows,
-    solve_narrow,
-)
+from widemargin.solvers.linear.hessian import Hessian, add_rows, solve_narrow
 from widemargin.solvers.linear.quadratic import Quadratic, minimise_quadratic, penalised_slope
-from widemargin.solvers.linear.smoothed import Terms, advance, best_step
+from widemargin.solvers.linear.smoothed import Variables, best_length, shift_scores
 
-# Places in `Point.numbers`.
-STIFFNESS, SLOPE = range(2)
+_SCALARS = np.dtype((np.record, [("stiffness", float), ("slope", float)]))
 
 
-class Point(NamedTuple):
-    """A model, the Newton step from it, and room to work. Vectors hold w, then b."""
+class NewtonState(NamedTuple):
+    """A model, the Newton direction from it, and workspace. Vectors hold w, then b."""
 
     model: Floats
-    pull: Floats  # Σ β_i (x_i, 1)
+    w_dual: Floats  # Σ β_i (x_i, 1)
     gradient: Floats
-    step: Floats
-    numbers: Floats
+    direction: Floats
+    scalars: Any  # the `stiffness` κ, and the `slope` of the objective along the direction
     intercept: bool
-    change: Floats
-    toggled: Indices
-    lasso: Quadratic | None  # room for the L1 penalty, if that takes the place of ½‖w‖²
+    change: Floats  # of the scores along a step; after the step, the costs of the `toggled`
+    toggled: Indices  # the rows that a step has made free, or no longer free
+    l1: Quadratic | None  # workspace for the L1 penalty, if that takes the place of ½‖w‖²
+
+    @classmethod
+    def create(cls, model: Floats, n: int, intercept: bool, l1: bool) -> "NewtonState":
+        """Allocate the state around a model, for n variables."""
+        w_dual, gradient, direction = np.zeros((3, len(model)))
+        scalars, change, toggled = np.zeros(1, _SCALARS)[0], np.empty(n), np.empty(n, np.intp)
+        quadratic = Quadratic.create(len(model)) if l1 else None
+        return cls(
+            model, w_dual, gradient, direction, scalars, intercept, change, toggled, quadratic
+        )
 
 
 @compiled
 def take_steps(
-    rows: Rows, terms: Terms, hessian: Hessian, point: Point, enough: float, most: int
+    rows: Rows, own: Variables, hessian: Hessian, state: NewtonState, least_gain: float, most: int
 ) -> tuple[int, bool, int]:
-    """Follow `point.step`, and further Newton steps until one would gain less than `enough`.
+    """Take up to `most` Newton steps, until the next would gain less than `least_gain`.
 
-    Returns the steps taken, whether that minimum is reached, and what `move` left to do.
+    Returns the steps taken, whether that minimum is reached, and what `move` left pending.
     """
-    step, work = point.step, 0.0
+    direction, scalars, change, work = state.direction, state.scalars, state.change, 0.0
     for taken in range(1, most + 1):
-        project(rows, terms.ids, step, step[-1], point.change)
-        curvature = 0.0
-        for j in range(len(step) - 1 if point.lasso is None else 0):
-            curvature += step[j] * step[j]
-        stiffness, slope = point.numbers[STIFFNESS], point.numbers[SLOPE]
-        length = best_step(terms, stiffness, point.change, slope, curvature, point.toggled)
-        for j in range(len(step)):
-            point.model[j] += length * step[j]
-        toggles, pending = move(rows, terms, hessian, point, length)
+        project(rows, own.ids, direction, direction[-1], change)
+        curvature = vector_dot(direction[:-1], direction) if state.l1 is None else 0.0
+        stiffness, slope = scalars.stiffness, scalars.slope
+        length = best_length(own, stiffness, change, slope, curvature, state.toggled)
+        for j in range(len(direction)):
+            state.model[j] += length * direction[j]
+        toggles, pending = move(rows, own, hessian, state, length)
         # With no row coming or going the function was quadratic, so this is its minimum.
         done = toggles == 0 and length == 1
         if pending >= 0:
             return taken, done, pending
-        if done or -point.numbers[SLOPE] / 2 <= enough:
+        if done or -scalars.slope / 2 <= least_gain:
             return taken, True, pending
-        work += len(terms.ids) * (20 + rows.values.size / rows.n_rows) + len(step) ** 3 / 24
+        work += len(own.ids) * (20 + rows.values.size / rows.n_rows) + len(direction) ** 3 / 24
         if work > STEP_WORK:
             return taken, False, pending
     return most, False, -1
@@ -68,68 +70,67 @@ def take_steps(
 
 @compiled
 def move(
-    rows: Rows, terms: Terms, hessian: Hessian, point: Point, length: float
+    rows: Rows, own: Variables, hessian: Hessian, state: NewtonState, length: float
 ) -> tuple[int, int]:
-    """Let all follow the scores' move by `length · point.change`, and find the next step.
+    """Move the scores by `length · state.change`, update the Hessian and find the next direction.
 
-    Returns how many rows came or went, and -1. If the rest is large or the data wide, the
-    second number is instead that of the rows, listed in `point`, that the caller must add
-    to the Hessian before it finds the step.
+    Returns how many rows came or went, and -1. If the update is large or the data wide, the second
+    number is instead that of the pending rows: the caller must add those, which `state` lists, to
+    the Hessian and find the direction itself.
     """
-    ids, costs, counts = point.toggled, point.change, hessian.counts
-    count = toggles = advance(rows, terms, point.numbers[STIFFNESS], length, costs, point.pull, ids)
+    ids, costs, status = state.toggled, state.change, hessian.status
+    toggles = shift_scores(rows, own, state.scalars.stiffness, length, costs, state.w_dual, ids)
     for k in range(toggles):
-        counts[FREE] += 1 if costs[k] > 0 else -1
-    counts[CHANGES] += toggles
-    counts[FACTORED] &= toggles == 0
+        status.n_free += 1 if costs[k] > 0 else -1
+    status.n_updates += toggles
+    status.factored &= toggles == 0
     if len(hessian.sum) == 0:
         return toggles, 0
+    count = toggles
     # Subtraction leaves rounding behind, so start afresh whenever that costs little more.
-    if toggles > counts[FREE] or counts[CHANGES] > 16 * counts[FREE]:
+    if toggles > status.n_free or status.n_updates > 16 * status.n_free:
         hessian.sum[:] = 0
-        count = counts[CHANGES] = 0
-        for i in range(len(terms.ids)):
-            ids[count], costs[count] = terms.ids[i], terms.cost[i]
-            count += terms.free[i]
+        count = status.n_updates = 0
+        for i in range(len(own.ids)):
+            ids[count], costs[count] = own.ids[i], own.cost[i]
+            count += own.free[i]
     if count * hessian.row_work > 4 * SHARE_WORK:
         return toggles, count
     add_rows(rows, hessian, ids[:count], costs[:count])
-    aim_narrow(hessian, point)
+    find_direction(hessian, state)
     return toggles, -1
 
 
 @compiled
-def update_gradient(point: Point, n_free: int) -> float:
-    """Set the gradient. Returns the intercept's entry of I in the Newton system."""
-    for j in range(len(point.model)):
-        point.gradient[j] = (point.model[j] if point.lasso is None else 0.0) - point.pull[j]
-    point.gradient[-1] = -point.pull[-1] if point.intercept else 0.0
+def update_gradient(state: NewtonState, n_free: int) -> float:
+    """Set the gradient. Return the intercept's entry of I in the Newton system."""
+    for j in range(len(state.model)):
+        state.gradient[j] = (state.model[j] if state.l1 is None else 0.0) - state.w_dual[j]
+    state.gradient[-1] = -state.w_dual[-1] if state.intercept else 0.0
     # With no free row nothing holds the intercept, so it may move by a whole margin.
-    return 0.0 if n_free else float(abs(point.gradient[-1]) + 1e-100)
+    return 0.0 if n_free else float(abs(state.gradient[-1]) + 1e-100)
 
 
 @compiled
-def aim_narrow(hessian: Hessian, point: Point) -> None:
-    """Set `point.step` and its slope."""
-    hessian.counts[FACTORED] &= hessian.counts[FREE] > 0
-    hessian.diagonal[-1] = update_gradient(point, hessian.counts[FREE])
-    if not point.intercept:
+def find_direction(hessian: Hessian, state: NewtonState) -> None:
+    """Set the Newton direction and its slope, for narrow data."""
+    hessian.status.factored &= hessian.status.n_free > 0
+    hessian.diagonal[-1] = update_gradient(state, hessian.status.n_free)
+    if not state.intercept:
         hessian.sum[:, -1] = 0
-    _aim(hessian, point, point.lasso)
+        hessian.diagonal[-1] = 1
+    _solve_for_direction(hessian, state, state.l1)
 
 
 @inner
-def _aim(hessian: Hessian, point: Point, lasso: Quadratic | None) -> None:
-    """Numba only compiles the branch that the type of `lasso` can reach."""
-    if lasso is not None:
-        stiffness = point.numbers[STIFFNESS]
-        minimise_quadratic(lasso, hessian.sum, stiffness, point.gradient, point.model, point.step)
-        point.numbers[SLOPE] = penalised_slope(point.gradient, point.model, point.step)
+def _solve_for_direction(hessian: Hessian, state: NewtonState, l1: Quadratic | None) -> None:
+    # As an argument, `l1` lets Numba compile only the branch that its type can reach.
+    gradient, direction, scalars = state.gradient, state.direction, state.scalars
+    if l1 is not None:
+        minimise_quadratic(l1, hessian.sum, scalars.stiffness, gradient, state.model, direction)
+        scalars.slope = penalised_slope(gradient, state.model, direction)
         return
-    for j in range(len(point.step)):
-        point.step[j] = -point.gradient[j]
-    solve_narrow(hessian, point.numbers[STIFFNESS], point.intercept, point.step)
-    slope = 0.0
-    for j in range(len(point.step)):
-        slope += point.gradient[j] * point.step[j]
-    point.numbers[SLOPE] = slope
+    for j in range(len(direction)):
+        direction[j] = -gradient[j]
+    solve_narrow(hessian, scalars.stiffness, direction)
+    scalars.slope = vector_dot(gradient, direction)
