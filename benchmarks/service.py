@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -28,10 +29,10 @@ from sklearn.svm import SVC, LinearSVC
 import widemargin
 from benchmarks.commands import WIDEMARGIN
 from benchmarks.tables import run_suites
-from widemargin.experiments.log import ExperimentLog
-from widemargin.online.sequential import difference_of_arms
+from widemargin.online.sequential import SHARES, MeanDifference, Scale
 
 TRAINING_ROWS = {"linear": None, "rbf": 5000}
+TRAFFIC = ((10**9, 0.5), (10**9, 0.1), (3000, 0.5))  # users, and the challenger's share
 
 
 def _adult(folder: Path) -> pd.DataFrame:
@@ -192,11 +193,11 @@ def endurance(folder: Path) -> Iterator[str]:
                                 process.kill()
 
                 _drive(port, 16, talk)
-            with closing(ExperimentLog(work / "log")) as log:
-                assert log.read("PRAGMA integrity_check").fetchone() == ("ok",)
+            with closing(sqlite3.connect(work / "log")) as log:
+                assert log.execute("PRAGMA integrity_check").fetchone() == ("ok",)
                 lost += len(
                     set(acknowledged)
-                    - {number for (number,) in log.read("SELECT prediction FROM outcomes")}
+                    - {number for (number,) in log.execute("SELECT prediction FROM outcomes")}
                 )
         yield f"- 20 times `kill -9` under load: {lost} of {len(acknowledged):,} acknowledged outcomes lost, and the log passed SQLite's integrity check each time."
 
@@ -204,29 +205,45 @@ def endurance(folder: Path) -> Iterator[str]:
 def verdicts(_: Path) -> Iterator[str]:
     """1,000 tests of up to 30,000 outcomes each, looked at after every 100. The current model is 80% right."""
     yield "| Users | Share | True gain | Tests that ever say better | Or worse | Outcomes until then: median, 90% |\n|---|--:|--:|--:|--:|--:|"
-    for gain, (users, share) in itertools.product(
-        (0, 0.05), ((10**9, 0.5), (10**9, 0.1), (3000, 0.5))
-    ):
-        signs, counts = np.array([_simulate(seed, users, share, gain) for seed in range(1000)]).T
-        found = "{:,.0f}, {:,.0f}".format(*np.quantile(counts, [0.5, 0.9])) * (gain > 0)
-        kind = "each once" if users > 10**6 else f"{users:,}, who return"
-        yield f"| {kind} | {share} | {gain} | {np.mean(signs > 0):.1%} | {np.mean(signs < 0):.1%} | {found} |"
+    for gain, (users, share) in itertools.product((0, 0.05), TRAFFIC):
+        yield _row(users, share, gain, errors=False, tests=1000)
 
 
-def _simulate(
-    seed: int, users: int, share: float, gain: float, most: int = 30_000
-) -> tuple[int, int]:
+def errors(_: Path) -> Iterator[str]:
+    """The same for regressors, in 300 tests. Absolute errors are log-normal, and a gain is a share of them."""
+    yield "| Users | Share | True gain | Tests that ever say better | Or worse | Outcomes until then: median, 90% |\n|---|--:|--:|--:|--:|--:|"
+    for gain, (users, share) in itertools.product((0, 0.2), TRAFFIC):
+        yield _row(users, share, gain, errors=True, tests=300)
+
+
+def _row(users: int, share: float, gain: float, *, errors: bool, tests: int) -> str:
+    results = [_simulate(seed, users, share, gain, errors) for seed in range(tests)]
+    signs, counts = np.transpose(results)
+    found = "{:,.0f}, {:,.0f}".format(*np.quantile(counts, [0.5, 0.9])) if gain else ""
+    kind = "each once" if users > 10**6 else f"{users:,}, who return"
+    return f"| {kind} | {share} | {gain} | {np.mean(signs > 0):.1%} | {np.mean(signs < 0):.1%} | {found} |"
+
+
+def _simulate(seed: int, users: int, share: float, gain: float, errors: bool) -> tuple[int, int]:
     """Some users return far more often than others, and some are far harder to predict."""
-    random = np.random.default_rng(seed)
+    random, most = np.random.default_rng(seed), 30_000
     units = pd.factorize((users * random.random(most) ** 2).astype(int))[0]
     arms, ease = random.random(most)[units] < share, random.beta(2, 0.5, most)[units]
-    right = 1.0 * (random.random(most) < ease + arms * (1 - ease) * gain / 0.2)
+    if errors:
+        scores = random.lognormal(-2 * ease) * (1 - gain * arms)
+    else:
+        scores = 1.0 * (random.random(most) < ease + arms * (1 - ease) * gain / 0.2)
     for count in range(100, most + 1, 100):
-        _, low, high = difference_of_arms(units[:count], arms[:count], right[:count])
+        scale = Scale.of_errors(scores[:count]) if errors else SHARES
+        _, low, high = MeanDifference.of_arms(
+            units[:count], arms[:count], scores[:count], scale
+        ).estimate
         if low > 0 or high < 0:
-            return np.sign(low), count
+            return (-1 if errors else 1) * np.sign(low), count
     return 0, most
 
 
 if __name__ == "__main__":
-    run_suites(__doc__, {suite.__name__: suite for suite in (throughput, endurance, verdicts)})
+    run_suites(
+        __doc__, {suite.__name__: suite for suite in (throughput, endurance, verdicts, errors)}
+    )

@@ -4,7 +4,6 @@
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import widemargin
-from widemargin.experiments import log as experiment_log
-from widemargin.experiments.experiment import Experiment
 from widemargin.storage import model_file
 
 RELEASED = Path(__file__).with_name("released")
@@ -21,7 +18,6 @@ RELEASED = Path(__file__).with_name("released")
 
 def test_the_released_versions_have_files():
     assert all(list(RELEASED.glob(f"{number}/*.model")) for number in range(1, model_file.VERSION))
-    assert list(RELEASED.glob(f"{experiment_log.VERSION}/*.sqlite"))
 
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.model")), ids=lambda path: path.stem)
@@ -36,9 +32,3 @@ def test_models(path):
     if "updated" in then:
         model.partial_fit(rows, then["labels"])
         assert_allclose(method(rows), then["updated"], rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.sqlite")), ids=lambda path: path.stem)
-def test_logs(path, tmp_path):
-    then = json.loads(path.with_name("answers.json").read_text())[path.stem]
-    assert Experiment.read(Path(shutil.copy(path, tmp_path))).arms() == then

@@ -148,7 +148,7 @@ def _judge(
     if report:
         from widemargin.plots.report import Report
 
-        page = Report(f"{' against '.join(names)} on {data.name}", {}, notes)
+        page = Report(title=f"{' against '.join(names)} on {data.name}", warnings=notes)
         page.add_evaluation(result, names, metric)
         if predictors[0].schema.handwriting:
             page.add_mistakes(result, predictors[0].schema.transform(records)[rows])

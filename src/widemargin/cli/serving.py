@@ -33,6 +33,7 @@ def experiment(
     /,
     *,
     test: int | None = None,
+    service: str | None = None,
     labelled: Path | None = None,
     report: ReportFile = None,
     json: Json = False,
@@ -45,24 +46,33 @@ def experiment(
         The service's log, which it may still be writing.
     test
         The test's number; by default, the one that was served last.
+    service
+        Of several that share the log, the one to show: its --name, or else its model file.
     labelled
-        Also write the stored rows that have feedback to this .jsonl file, for update or train.
+        Also write that service's stored rows that have feedback to this .jsonl file.
     """
-    from widemargin.experiments.experiment import Experiment, labelled_lines
+    from widemargin.experiments import summary
+    from widemargin.experiments.reading import open_log
     from widemargin.storage import atomic
 
     atomic.check_outputs([report, labelled], [log])
-    result = Experiment.read(log, test)
-    if json:
-        display.show_json(result.to_dict())
-    else:
-        display.show_facts(result.facts())
-        display.show_listings(result.listings(), result.headline())
-        display.show_notes(result.notes())
-    if labelled:
-        with atomic.replacing(labelled) as file:
-            file.writelines(labelled_lines(log))
+    with open_log(log) as reader:
+        number = reader.find(test, service)
+        history = reader.experiments(only=number if json and not report else None)
+        shown = history[number]
+        if json:
+            display.show_json(summary.as_json(shown))
+        else:
+            others = summary.history_listings(shown, history.values())
+            display.show_facts(summary.facts(shown))
+            display.show_listings([summary.arms_listing(shown), *others], summary.headline(shown))
+            display.show_notes(summary.warnings(shown))
+        if service is None and test is None and (others_named := reader.other_services(number)):
+            display.show_note(f"The log is also that of {others_named}. Choose with --service.")
+        if labelled:
+            with atomic.replacing(labelled) as file:
+                file.writelines(reader.labelled_lines(number))
     if report:
         from widemargin.plots.experiment import experiment_report
 
-        experiment_report(result).write(report)
+        experiment_report(shown, history.values()).write(report)

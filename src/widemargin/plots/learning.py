@@ -1,12 +1,14 @@
 """Pictures of learning over time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from widemargin.compute.arrays import Floats, Indices
 from widemargin.online.monitor import WINDOW, Monitor
-from widemargin.plots.style import axes, colours, legend
+from widemargin.plots.style import axes, colours, few_ticks, legend
 from widemargin.selection.pipelines import unwrap
 
 
@@ -40,12 +42,19 @@ def stream(model: Any, ax: Axes | None = None) -> Axes:
     monitor = getattr(unwrap(model)[1], "monitor_", model)
     if not isinstance(monitor, Monitor):
         raise ValueError("stream draws an OnlineSVC that has learnt.")
-    ax, (rows, accuracies), palette = axes(ax), monitor.history, colours(6)
-    settled = rows >= min(100, monitor.rows / 10)  # the first few rows swing from 0 to 1
-    ax.plot(rows[settled], accuracies[settled], color=palette[0])
-    if monitor.drifts:
-        look: dict[str, Any] = {"color": palette[5], "lw": 0.8, "alpha": 0.6, "zorder": 1}
-        ax.vlines(monitor.drifts, 0, 1, transform=ax.get_xaxis_transform(), label="drift", **look)
+    ax = draw_rolling(ax, *monitor.history, monitor.drifts)
     ax.set(xlabel="Rows", ylabel=f"Accuracy of the latest {WINDOW:,}", title="Rolling accuracy")
+    return ax
+
+
+def draw_rolling(ax: Axes | None, rows: Indices, means: Floats, drifts: Sequence[int]) -> Axes:
+    """Draw a rolling mean against the rows that had been seen, with a line at each drift."""
+    ax, palette = axes(ax), colours(6)
+    settled = rows >= min(100, rows.max(initial=0) / 10)  # the first few rows swing widely
+    ax.plot(rows[settled], means[settled], color=palette[0])
+    if drifts:
+        look: dict[str, Any] = {"color": palette[5], "lw": 0.8, "alpha": 0.6, "zorder": 1}
+        ax.vlines(drifts, 0, 1, transform=ax.get_xaxis_transform(), label="drift", **look)
+    few_ticks(ax.xaxis, whole=True)
     legend(ax, loc="lower left", frameon=True)
     return ax

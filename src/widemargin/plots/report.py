@@ -1,71 +1,30 @@
 """One self-contained HTML page on a training run, an evaluation or a comparison."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
-
-import jinja2
-import matplotlib as mpl
-from matplotlib.figure import Figure
 
 from widemargin import plots
 from widemargin.features.examples import Examples
 from widemargin.features.fields import Fields
 from widemargin.features.handwriting import SIDE
+from widemargin.plots.page import Page, Picture
 from widemargin.plots.parameters import strongest_features
 from widemargin.selection.evaluation import ClassifierEvaluation, Evaluation
 from widemargin.selection.pipelines import unwrap
-from widemargin.storage.atomic import replacing
 from widemargin.training import summary
 from widemargin.training.summary import MOST_LISTED, Listing
 from widemargin.training.trainer import Training
 
 
-@dataclass(frozen=True)
-class Picture:
-    """A drawing, and what to see in it."""
-
-    caption: str
-    draw: Callable[..., Any]  # takes `ax`
-    wide: bool = False
-
-    @property
-    def source(self) -> str:
-        """As a data URI. Its text stays text, so that the browser draws any script."""
-        figure, svg = (
-            Figure((9, 5) if self.wide else (4.9, 4.1), layout="constrained"),
-            io.BytesIO(),
-        )
-        with (
-            mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            self.draw(ax=figure.subplots())
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
-        return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-
-
-@dataclass
-class Report:
-    """What a page holds."""
-
-    title: str
-    facts: Mapping[str, str]
-    notes: Sequence[str]
-    verdict: str = ""
-    listings: list[Listing] = field(default_factory=list)
-    pictures: list[Picture] = field(default_factory=list)
+@dataclass(kw_only=True)
+class Report(Page):
+    """A page about a model."""
 
     def add_evaluation(self, evaluation: Evaluation, names: Sequence[str], metric: str) -> None:
         """Its verdict, tables and curves."""
-        self.verdict = summary.verdict(evaluation, names, metric)
+        self.lead = summary.verdict(evaluation, names, metric)
         self.listings += summary.listings(evaluation, names)
         if not isinstance(evaluation, ClassifierEvaluation):
             return
@@ -98,22 +57,11 @@ class Report:
         rows = [[str(label), ", ".join(name for name, _ in found)] for label, found in by_class]
         self.listings.append(Listing("What speaks for each class", ["", "Strongest first"], rows))
 
-    def html(self) -> bytes:
-        """Every value in it is escaped."""
-        source = files("widemargin.plots").joinpath("page.html").read_text("utf-8")
-        template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-        return str(template.render(report=self)).encode(errors="replace")
-
-    def write(self, path: Path) -> None:
-        """Atomically."""
-        with replacing(path) as file:
-            file.write(self.html())
-
 
 def training_report(name: str, examples: Examples, training: Training) -> Report:
     """`name` is that of the data."""
     facts = summary.describe_data(examples) | summary.describe_training(training)
-    report = Report(f"A model of {name}", facts, examples.notes)
+    report = Report(title=f"A model of {name}", facts=facts, warnings=examples.notes)
     if training.evaluation is not None:
         report.add_evaluation(training.evaluation, training.task.names, training.task.metric)
         if examples.schema.handwriting and training.held:

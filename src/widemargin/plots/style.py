@@ -4,6 +4,8 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
 
 INK, FAINT = "#222222", "#999999"
 LONGEST_NAME = 28
@@ -35,6 +37,11 @@ def plain(name: object) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     text = text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…"
     return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def few_ticks(axis: Axis, *, whole: bool = False) -> None:
+    """Give an axis so few ticks that long numbers stay apart on a narrow picture."""
+    axis.set_major_locator(MaxNLocator(4, integer=whole, steps=[1, 2, 2.5, 5, 10]))
 
 
 def legend(ax: Axes, **options: Any) -> None:

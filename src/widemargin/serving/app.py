@@ -38,7 +38,7 @@ def create_app(service: Service) -> FastAPI:
         lifespan=lifespan,
         openapi_url=None,  # ours is behind the token, and follows the model
         redirect_slashes=False,
-        exception_handlers={HTTPException: error_response},  # type: ignore[dict-item]
+        exception_handlers={HTTPException: error_response},
     )
     app.state.gate = Gate(service)
     for router in (routes.guarded, routes.unguarded, inference.guarded, inference.unguarded):

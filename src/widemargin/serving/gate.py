@@ -1,30 +1,28 @@
-"""Admission control: the token, the limits on load, and the count of requests."""
+"""Admission control: the limits on load, the form of errors, and the count of requests."""
 
 import asyncio
-import base64
-import secrets
-import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
+from widemargin.experiments.log import LogBusy
+from widemargin.experiments.schema import LogError, NotFound
 from widemargin.serving import settings
+from widemargin.serving.access import check_access
 from widemargin.serving.messages import describe_invalid
-from widemargin.serving.service import Service
+from widemargin.serving.service import Service, logger
 
 Result = TypeVar("Result")
 Handler = Callable[[Request], Awaitable[Response]]
 
-QUICK_SECONDS, QUICK_BYTES = 0.002, 20_000  # a request within both is answered on the event loop
+FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.05  # seconds between tries at a locked log
 
 
 def overloaded() -> HTTPException:
@@ -32,9 +30,17 @@ def overloaded() -> HTTPException:
     return HTTPException(503, "The service is overloaded. Try again shortly.", {"Retry-After": "1"})
 
 
-def error_response(request: Request, error: HTTPException) -> Response:
-    """Give an error the form that all of the service's errors have."""
-    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+async def error_response(request: Request, error: HTTPException) -> Response:
+    """Write an error as JSON, or as a page if a browser asks."""
+    if "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+
+    def draw() -> Response:
+        from widemargin.serving.pages import error_page
+
+        return error_page(request, error)
+
+    return await asyncio.to_thread(draw)
 
 
 class GuardedRoute(APIRoute):
@@ -71,22 +77,25 @@ class Gate:
         self.service = service
         self._requests = self._jobs = self._readers = self._held_bytes = 0
         self._job_pool = ThreadPoolExecutor(2, "widemargin-job")
-        # One thread draws all pages, because matplotlib's settings are global.
         self._page_pool = ThreadPoolExecutor(1, "widemargin-page")
 
     async def handle(self, request: Request, route: str, handler: Handler) -> Response:
         """Admit, answer and count a request. A ValueError is the caller's mistake."""
-        started, pieces = time.perf_counter(), list[bytes]()
+        started, pieces, admitted = time.perf_counter(), list[bytes](), False
         self._requests += 1
         try:
+            check_access(request.method, request.headers, self.service.settings.token)
+            admitted = True
             if self._requests > settings.MOST_REQUESTS:
                 raise overloaded()
-            _check_access(request.headers, self.service.settings.token)
             await self._receive(request, pieces)
             request.state.body = b"".join(pieces)
             response = await handler(request)
-        except (HTTPException, RequestValidationError, ValueError, sqlite3.Error) as error:
-            response = error_response(request, _as_http_error(error, route))
+        except Exception as cause:
+            error = _as_http_error(cause, route)
+            if admitted and request.method == "POST":
+                self.service.record_failure(error.status_code, error.detail)
+            response = await error_response(request, error)
         finally:
             self._requests -= 1
             self._held_bytes -= sum(map(len, pieces))
@@ -95,9 +104,22 @@ class Gate:
         return response
 
     async def run(self, job: Callable[[], Result], *, quick: bool = False) -> Result:
-        """Run a job on a thread, unless it is so `quick` that the handover would cost more."""
-        if quick:
-            return job()
+        """Run a job, and again for as long as the log is locked, without holding others up.
+
+        It runs on a thread, unless it is so `quick` that the handover would cost more.
+        """
+        pause, deadline = FIRST_PAUSE, None
+        while True:
+            try:
+                return job() if quick else await self._on_thread(job)
+            except LogBusy:
+                deadline = deadline or time.monotonic() + settings.LOCK_SECONDS
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def _on_thread(self, job: Callable[[], Result]) -> Result:
         if self._jobs >= settings.MOST_JOBS:
             raise overloaded()
         self._jobs += 1
@@ -146,30 +168,11 @@ def _as_http_error(error: Exception, route: str) -> HTTPException:
             return error
         case RequestValidationError():
             return HTTPException(422, describe_invalid(error.errors()))
-        case sqlite3.Error():
-            return HTTPException(503, f"The log cannot be used: {error}.")
-    return HTTPException(400 if route == "infer" else 422, str(error))
-
-
-def _check_access(headers: Headers, token: str | None) -> None:
-    if token:
-        if not secrets.compare_digest(_offered_token(headers), token.encode()):
-            challenge = {"WWW-Authenticate": 'Basic realm="widemargin"'}
-            raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.", challenge)
-        return
-    # Otherwise any web page that the user opens could reach the service.
-    host = headers.get("host", "localhost")
-    origin = urlsplit(headers.get("origin", f"//{host}")).netloc
-    if not settings.is_local_name(host) or origin != host:
-        raise HTTPException(403, "Without a token, the service only answers as localhost.")
-
-
-def _offered_token(headers: Headers) -> bytes:
-    """Return the bearer token, or the password that a browser sends."""
-    scheme, _, credentials = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "basic":
-        return credentials.strip().encode("latin-1")
-    try:
-        return base64.b64decode(credentials).partition(b":")[2]
-    except ValueError:
-        return b""
+        case NotFound():
+            return HTTPException(404, str(error))
+        case LogError():
+            return HTTPException(503, str(error), {"Retry-After": "1"})
+        case ValueError():
+            return HTTPException(400 if route == "infer" else 422, str(error))
+    logger.error("A request failed", exc_info=error)
+    return HTTPException(500, "The service failed. Its standard error says why.")

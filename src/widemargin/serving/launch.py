@@ -2,9 +2,12 @@
 
 import dataclasses
 import json
+import multiprocessing
 import os
+import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -54,9 +57,17 @@ def worker_app() -> Any:
     from widemargin.serving.app import create_app
     from widemargin.serving.service import Service
 
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     path, given = json.loads(os.environ[_HANDOVER])
     paths = {name: Path(given[name]) for name in ("challenger", "log") if given[name]}
     return create_app(Service(Path(path), Settings(**given | paths)))
+
+
+def _stop_with_parent() -> None:
+    """Stop this worker once its parent is gone, even by a kill, so that the port is freed."""
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _listener(settings: Settings) -> socket.socket:

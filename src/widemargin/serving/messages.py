@@ -9,7 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from widemargin.serving.service import Reply
+from widemargin.serving.deployment import Reply
+from widemargin.serving.models import Query
 from widemargin.serving.settings import MOST_ROWS
 
 
@@ -34,7 +35,6 @@ def _text_or(others: Any) -> BeforeValidator:
 
 
 _BATCH = Field(min_length=1, max_length=MOST_ROWS)
-Unit = Annotated[str | None, _text_or(int)]
 
 
 class Message(BaseModel):
@@ -62,12 +62,30 @@ class Message(BaseModel):
         return cls.model_validate(content)
 
 
-class PredictRequest(Message):
+class Options(Message):
+    """What a request may ask for beside its rows, in either protocol."""
+
+    unit: Annotated[str | None, _text_or(int)] = None
+    """The user or session that the rows are about. In an A/B test it keeps its arm."""
+    interval: Annotated[float | None, Field(gt=0, lt=1, strict=True)] = None
+    """For a regressor, add low and high, which hold this share of new targets."""
+    abstain: Annotated[float | None, Field(ge=0, le=1, strict=True)] = None
+    """Give no label where a calibrated model's confidence is below this."""
+
+    def query(
+        self, rows: Sequence[Any], version: str | None = None, outputs: Sequence[str] = ()
+    ) -> Query:
+        """Join these options to a request's rows."""
+        return Query(
+            rows, self.unit, version, outputs, interval=self.interval, abstain=self.abstain
+        )
+
+
+class PredictRequest(Options):
     """Rows to predict."""
 
     rows: Annotated[list[Any], _BATCH, BeforeValidator(_counted)]
-    unit: Unit = None
-    """The user or session that the rows are about. In an A/B test it keeps its arm."""
+    """Each is a record by column name, an array, a text, or a picture in base64."""
 
 
 class Prediction(Message):
@@ -75,12 +93,18 @@ class Prediction(Message):
 
     id: str
     """Names this prediction in feedback."""
-    label: str | float
-    """The class as the training file wrote it, or the predicted number."""
+    label: str | float | None
+    """The class as the training file wrote it, normal or novel, or the predicted number."""
     decision: float | dict[str, float] | None = None
     """The decision value or, with many classes, that of each class."""
     probabilities: dict[str, float] | None = None
     """Each class's probability, if the model is calibrated."""
+    confidence: float | None = None
+    """The probability of the predicted class, if the model is calibrated."""
+    low: float | None = None
+    """The lower end of the interval, if one was asked for."""
+    high: float | None = None
+    """Its upper end."""
 
 
 class PredictResponse(Message):
@@ -135,9 +159,14 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
     return f'"{field}": {errors[0]["msg"]}.'
 
 
+def to_json(content: Any) -> bytes:
+    """Encode plain values without validating them. What is not finite becomes null."""
+    return pydantic_core.to_json(content, inf_nan_mode="null")
+
+
 def json_response(content: Any, status: int = 200) -> Response:
-    """Encode plain values without validating them, which is several times quicker."""
-    return Response(pydantic_core.to_json(content), status, media_type="application/json")
+    """Respond with plain values."""
+    return Response(to_json(content), status, media_type="application/json")
 
 
 def predict_response(reply: Reply) -> Response:

@@ -20,6 +20,7 @@ class Metrics:
 
         self.reloads = counter("reloads", "Changed model files", "result")
         self.feedback = counter("feedback", "True labels that were sent", "result")
+        self.challenger_failures = counter("challenger_failures", "Rows that it could not answer")
         self._requests = counter("requests", "Requests that were answered", "route", "status")
         self._rows = counter("predictions", "Rows that were predicted", "arm", "version")
         self._seconds = Histogram(

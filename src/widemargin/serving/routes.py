@@ -1,20 +1,21 @@
 """The service's own routes. A route's docstring is its description in OpenAPI."""
 
 from collections.abc import Callable
-from typing import Any
 
 from fastapi import APIRouter
-from fastapi.openapi.docs import get_swagger_ui_html
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
-from widemargin.experiments.experiment import Experiment
-from widemargin.experiments.log import UnknownPrediction
+from widemargin.experiments.summary import as_json
 from widemargin.serving import messages, openapi
-from widemargin.serving.gate import QUICK_BYTES, QUICK_SECONDS, GuardedRoute, gate_of
+from widemargin.serving.deployment import Reply
+from widemargin.serving.gate import GuardedRoute, gate_of
 from widemargin.serving.messages import FeedbackRequest, Outcome, PredictRequest, json_response
-from widemargin.serving.service import Query, Reply, Service
+from widemargin.serving.models import Query
+
+Writer = Callable[[Reply], Response]
+
+QUICK_SECONDS, QUICK_BYTES = 0.002, 20_000  # a request within both is answered on the event loop
 
 guarded = APIRouter(route_class=GuardedRoute, responses=openapi.ERRORS)
 unguarded = APIRouter()
@@ -28,21 +29,29 @@ unguarded = APIRouter()
 async def predict(request: Request) -> Response:
     """Predict rows."""
 
-    def read() -> tuple[Query, Callable[[Reply], Response]]:
+    def read() -> tuple[Query, Writer]:
         message = PredictRequest.parse(request.state.body)
-        return Query(message.rows, message.unit), messages.predict_response
+        return message.query(message.rows), messages.predict_response
 
-    return await answer(request, read)
+    return await answer(request, read, small=len(request.state.body) <= QUICK_BYTES)
 
 
 async def answer(
-    request: Request, read: Callable[[], tuple[Query, Callable[[Reply], Response]]]
+    request: Request, read: Callable[[], tuple[Query, Writer]], *, small: bool
 ) -> Response:
     """Answer a request in either protocol. `read` gives its query, and how to write the reply."""
-    gate, small = gate_of(request), len(request.state.body) <= QUICK_BYTES
-    query, write = await gate.run(read, quick=small)
-    quick = small and gate.service.deployment.seconds(query) < QUICK_SECONDS
-    return await gate.run(lambda: write(gate.service.predict(query)), quick=quick)
+    gate = gate_of(request)
+    deployment, reply = gate.service.deployment, None
+    parsed = read() if small else None
+
+    def attempt() -> Response:
+        nonlocal parsed, reply  # which are kept for another attempt, if the log is locked
+        query, write = parsed = parsed or read()
+        reply = reply or deployment.answer(query)
+        return write(gate.service.record(reply))
+
+    quick = parsed is not None and deployment.seconds(parsed[0]) < QUICK_SECONDS
+    return await gate.run(attempt, quick=quick)
 
 
 @guarded.post(
@@ -53,34 +62,32 @@ async def answer(
 async def feedback(request: Request) -> Response:
     """Give predictions their true labels."""
     gate, body = gate_of(request), request.state.body
-    _require_log(gate.service)
 
     def record() -> list[str]:
         outcomes = [(each.id, each.label) for each in FeedbackRequest.parse(body).feedback]
         return gate.service.record_outcomes(outcomes)
 
-    try:
-        return json_response({"results": await gate.run(record, quick=len(body) < 2000)})
-    except UnknownPrediction as error:
-        raise HTTPException(404, str(error)) from None
+    return json_response({"results": await gate.run(record, quick=len(body) <= QUICK_BYTES / 10)})
 
 
 @guarded.get("/experiment", name="experiment", response_class=HTMLResponse)
 async def experiment_page(request: Request, test: int | None = None) -> Response:
     """Show how the served models are doing, or how they did in an earlier test."""
+    gate = gate_of(request)
 
-    def draw(experiment: Experiment) -> Response:
-        from widemargin.plots.experiment import experiment_report
+    def draw() -> Response:
+        from widemargin.serving import pages
 
-        return HTMLResponse(experiment_report(experiment).html(), headers={"Refresh": "30"})
+        return pages.experiment_page(gate.service, test)
 
-    return await _with_experiment(request, test, draw)
+    return await gate.read_log(draw)
 
 
 @guarded.get("/experiment.json", name="experiment", operation_id="experiment_figures")
 async def experiment_figures(request: Request, test: int | None = None) -> Response:
     """Give the figures of the experiment's page."""
-    return await _with_experiment(request, test, lambda found: json_response(found.to_dict()))
+    gate = gate_of(request)
+    return json_response(await gate.read_log(lambda: as_json(gate.service.read_experiment(test))))
 
 
 @guarded.get("/metrics", response_class=PlainTextResponse)
@@ -98,26 +105,19 @@ async def document(request: Request) -> Response:
 
 @guarded.get("/", include_in_schema=False)
 @guarded.get("/docs", include_in_schema=False)
-async def docs() -> Response:
-    """Show the API."""
-    return get_swagger_ui_html(openapi_url="openapi.json", title="widemargin")
+async def docs(request: Request) -> Response:
+    """Show the model, a form to try it, the experiment and the API."""
+    gate = gate_of(request)
+
+    def draw() -> Response:
+        from widemargin.serving import pages
+
+        return pages.home_page(request, gate.service)
+
+    return await gate.read_log(draw)
 
 
 @unguarded.get("/health")
-async def health() -> dict[str, Any]:
-    """Say whether the service is running, and whether it can answer."""
-    return {"live": True, "ready": True}
-
-
-async def _with_experiment(
-    request: Request, test: int | None, show: Callable[[Experiment], Response]
-) -> Response:
-    gate = gate_of(request)
-    _require_log(gate.service)
-    number = gate.service.deployment.test if test is None else test
-    return await gate.read_log(lambda: show(Experiment.read(gate.service.settings.log, number)))
-
-
-def _require_log(service: Service) -> None:
-    if service.deployment.test is None:
-        raise HTTPException(404, "This service keeps no log: it has --no-log, or no classifier.")
+async def health(request: Request) -> Response:
+    """Say that the service is running, and whether it can answer predictions."""
+    return json_response({"live": True, "ready": gate_of(request).service.fault is None})

@@ -1,163 +1,225 @@
-"""The models of a running service: who answers a unit, what is logged, and when they change."""
+"""One worker's state: the model files that it follows, its log, and what has gone wrong."""
 
-import contextlib
 import hashlib
-import json
 import logging
+import os
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from widemargin.experiments.experiment import ARMS
-from widemargin.experiments.log import ExperimentLog, Trial
-from widemargin.readers.labels import respell
+from widemargin.experiments.design import Design
+from widemargin.experiments.experiment import Experiment
+from widemargin.experiments.log import LogWriter
+from widemargin.experiments.reading import LogReader, open_log
+from widemargin.experiments.schema import LogError, NotFound
+from widemargin.serving.deployment import Deployment, Reply, further_columns, shared_spellings
 from widemargin.serving.metrics import Metrics
-from widemargin.serving.models import Outputs, ServedModel, file_stamp
+from widemargin.serving.models import ModelFile, ServedModel
 from widemargin.serving.settings import Settings
 
 USUAL_SHARE = 0.1
 logger = logging.getLogger("uvicorn.error")
 
 
-@dataclass(frozen=True)
-class Query:
-    """What a request asks for, in either protocol."""
-
-    rows: Sequence[Any]
-    unit: str | None = None
-
-
-@dataclass(frozen=True)
-class Deployment:
-    """The models that serve together. A request keeps the deployment that it began with."""
-
-    models: list[ServedModel]  # the current one, and any challenger
-    trial: Trial
-    test: int | None  # its number in the log, if it is logged
-    logged_as: list[dict[str, str]]  # by model: each class in the spelling that they share
-
-    @property
-    def current(self) -> ServedModel:
-        """The model that answers unless the challenger does."""
-        return self.models[0]
-
-    def seconds(self, query: Query) -> float:
-        """Estimate how long the models take over a query."""
-        return sum(model.row_seconds for model in self.models) * (1 + len(query.rows) / 10)
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What a request gets."""
-
-    ids: list[str]
-    outputs: Outputs
-    model: ServedModel
-    arm: str
-
-
 class Service:
-    """One in each worker process."""
+    """Serves a model file and any challenger's, and follows both as they change.
+
+    Attributes
+    ----------
+    deployment : Deployment
+        The models that answer now. It is replaced whole, between requests.
+    latest_errors : dict
+        The message of the last failed request and of the challenger's last failure. They may
+        quote a row, so they stay out of the log.
+    """
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.settings, self.name, self.metrics = settings, settings.name or path.stem, Metrics()
-        self._paths, self._refused = [path, *filter(None, [settings.challenger])], dict[Path, Any]()
-        models = [ServedModel(each) for each in self._paths]
+        self.latest_errors: dict[str, str] = {}
+        self._failed_requests, self._failed_lock = Counter[int](), threading.Lock()
+        self._identity = settings.name or self._logged_name(path)
+        self._current = ModelFile(path, ServedModel(path))
+        self._challenger = self._open_challenger(settings.challenger)
+        self.deployment, self._pairing_warning = self._deploy()
         self.log = None
-        if not settings.no_log and models[0].classes:
-            self.log = ExperimentLog(settings.log, writing=True, kept_rows=settings.log_rows)
-        self.deployment = self._deploy(models)
+        if not settings.no_log:
+            self.log = LogWriter(settings.log, self.deployment.design, settings.log_rows)
 
-    def predict(self, query: Query) -> Reply:
-        """A request without a unit is a unit of its own."""
-        deployment, rows, unit = self.deployment, query.rows, query.unit or None
-        key = secrets.randbits(63) if unit is None else self._key(deployment.trial, unit)
-        arm = int(key < deployment.trial.share * 2**63)
-        result = deployment.models[arm].answer(rows)
-        if self.log is None or deployment.test is None:
-            ids = [secrets.token_hex(8) for _ in rows]
+    @property
+    def fault(self) -> str | None:
+        """Why predictions cannot be answered now, if they cannot."""
+        return self.log.fault if self.log else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is amiss with the model files now."""
+        refusals = [file.refusal for file in (self._current, self._challenger) if file]
+        return list(filter(None, [*refusals, self._pairing_warning]))
+
+    @property
+    def unlogged_failures(self) -> dict[int, int]:
+        """The counts of failed requests, by HTTP status, that the log does not have."""
+        with self._failed_lock:
+            return dict(self._failed_requests)
+
+    def record(self, reply: Reply) -> Reply:
+        """Log and count an answer, and give its rows their ids."""
+        rows = len(reply.entries)
+        if self.log is None:
+            reply.ids = [secrets.token_hex(8) for _ in range(rows)]
         else:
-            labels = map(deployment.logged_as[arm].get, result["label"])
-            entries = zip(
-                labels,
-                self._shadow(deployment, rows),
-                self._features(deployment.models[arm], rows),
-                strict=True,
+            reply.ids = self.log.add_predictions(
+                reply.design, reply.unit, reply.assigned, reply.entries
             )
-            ids = self.log.add_predictions(deployment.test, key, arm, list(entries))
-        self.metrics.count_rows(ARMS[arm], deployment.models[arm].version, len(rows))
-        return Reply(ids, result, deployment.models[arm], ARMS[arm])
+        self.metrics.count_rows(reply.arm, reply.model.version, rows)
+        if reply.challenger_error is not None:
+            if "challenger" not in self.latest_errors:
+                logger.warning("The challenger failed: %r", reply.challenger_error)
+            self.latest_errors["challenger"] = str(reply.challenger_error)
+            self.metrics.challenger_failures.inc(rows)
+        return reply
 
     def record_outcomes(self, outcomes: Sequence[tuple[str, str]]) -> list[str]:
         """Log predictions' ids with their true labels, and return what became of each."""
-        assert self.log is not None
-        results = self.log.add_outcomes(outcomes)
-        for result in results:
-            self.metrics.feedback.labels(result).inc()
+        results = self.require_log().add_outcomes(outcomes)
+        for result, count in Counter(results).items():
+            self.metrics.feedback.labels(result).inc(count)
         return results
+
+    def record_failure(self, status: int, message: str) -> None:
+        """Count a failed request for predictions or feedback. The next `refresh` logs it."""
+        self.latest_errors["request"] = message
+        with self._failed_lock:
+            self._failed_requests[status] += 1
+
+    def require_log(self) -> LogWriter:
+        """Return the log, for something that cannot be done without it."""
+        if self.log is None:
+            raise NotFound("This service keeps no log, since it was started with --no-log.")
+        return self.log
+
+    def read_experiment(self, test: int | None = None) -> Experiment:
+        """Read a test from the log; by default, the one that this service is running."""
+        with self._reading(test) as (log, number):
+            return log.experiment(number)
+
+    def read_history(self, test: int | None = None) -> tuple[Experiment, list[Experiment]]:
+        """Read a test as `read_experiment` does, and with it all of the log's tests."""
+        with self._reading(test) as (log, number):
+            experiments = log.experiments()
+        return experiments[number], list(experiments.values())
+
+    @contextmanager
+    def _reading(self, test: int | None) -> Iterator[tuple[LogReader, int]]:
+        self.require_log()
+        self._check_in()
+        with open_log(self.settings.log) as log:
+            number = log.number_of(self.deployment.design) if test is None else test
+            if number is None:
+                raise LogError(self.fault or "The running test is not in the log yet.")
+            if number not in log.designs:
+                raise NotFound(f"The log has no test {number}.")
+            yield log, number
+
+    def refresh(self) -> None:
+        """Take up each model file that has changed, and bring the log up to date."""
+        # The challenger is looked at first: if it has been moved over the current model, which
+        # promotes it, then the second look sees that too.
+        files = filter(None, [self._challenger, self._current])
+        if [file for file in files if self._refresh_file(file)]:
+            try:
+                self.deployment, self._pairing_warning = self._deploy()
+            except ValueError as error:
+                self.deployment = self._deployment(None)
+                self._pairing_warning = f"The challenger is set aside. {error}"
+                logger.error(self._pairing_warning)
+        self._check_in()
 
     def close(self) -> None:
         """Release the log."""
         if self.log:
+            self._check_in()
             self.log.close()
 
-    def refresh(self) -> None:
-        """Take up each file that has changed. One that cannot be used leaves its model serving."""
-        for place, path in enumerate(self._paths):
-            models, now = list(self.deployment.models), None
-            with contextlib.suppress(OSError):
-                now = file_stamp(path.stat())
-            if now in (None, models[place].stamp, self._refused.get(path)):
-                continue
-            try:
-                models[place] = ServedModel(path)
-                self.deployment = self._deploy(models)
-            except Exception as error:  # whatever is wrong with it, the service goes on
-                self._refused[path] = now
-                self.metrics.reloads.labels("refused").inc()
-                logger.error(
-                    "Still serving version %s: %s", self.deployment.models[place].version, error
-                )
-            else:
-                self.metrics.reloads.labels("loaded").inc()
-                logger.info("Serving version %s of %s", models[place].version, path)
+    def _refresh_file(self, file: ModelFile) -> bool:
+        if (result := file.refresh()) in ("loaded", "refused"):
+            self.metrics.reloads.labels(result).inc()
+        if result == "refused":
+            logger.error(file.refusal)
+        elif result == "loaded":
+            logger.info("Serving version %s of %s", file.model and file.model.version, file.path)
+        if result in ("loaded", "removed"):
+            self.latest_errors.pop("challenger", None)
+        return result in ("loaded", "removed")
 
-    def _deploy(self, models: list[ServedModel]) -> Deployment:
-        settings, (current, *others) = self.settings, models
-        spelt = [respell(model.classes, current.classes) for model in models]
-        if others and not set(spelt[0]) & set(spelt[1]):
-            raise ValueError("An A/B test needs two classifiers with classes in common.")
-        share = (settings.share or USUAL_SHARE) if others and not settings.shadow else 0.0
-        trial = Trial(
-            current.version,
-            others[0].version if others else "",
-            share,
-            settings.shadow,
-            list(dict.fromkeys(spelt[0] + spelt[-1])),
-            current.predictor.schema.target or "label",
+    def _check_in(self) -> None:
+        if self.log is None:
+            return
+        with self._failed_lock:
+            failures, self._failed_requests = self._failed_requests, Counter()
+        try:
+            self.log.check_in(self.deployment.design, self.warnings, failures)
+        except LogError:  # which shows in `fault`, and is tried again at the next refresh
+            with self._failed_lock:
+                self._failed_requests += failures
+
+    def _open_challenger(self, path: Path | None) -> ModelFile | None:
+        """Load the challenger. Its file may be gone if the log shows that its test was ended."""
+        if path is None:
+            return None
+        if not path.exists() and self.settings.log.exists():
+            name, version = self._logged_name(path), self._current_model.version
+            with open_log(self.settings.log) as log:
+                designs = log.designs.values()
+            if any(each.challenger_file == name or each.challenger == version for each in designs):
+                return ModelFile(path, None, removable=True)
+        return ModelFile(path, ServedModel(path), removable=True)
+
+    @property
+    def _current_model(self) -> ServedModel:
+        assert self._current.model is not None  # its file is not removable
+        return self._current.model
+
+    def _deploy(self) -> tuple[Deployment, str | None]:
+        """Pair the files' models, and give any warning. A model is not tested against itself."""
+        current = self._current_model
+        challenger = self._challenger.model if self._challenger else None
+        if challenger is None or challenger.version == current.version:
+            return self._deployment(None), None
+        return self._deployment(challenger), further_columns(current, challenger)
+
+    def _deployment(self, challenger: ServedModel | None) -> Deployment:
+        settings, current = self.settings, self._current_model
+        spellings = shared_spellings(current, challenger) if challenger else {}
+        splits = challenger is not None and not settings.shadow
+        design = Design(
+            service=self._identity,
+            current=current.version,
+            challenger=challenger.version if challenger else "",
+            share=(settings.share or USUAL_SHARE) if splits else 0.0,
+            shadow=challenger is not None and settings.shadow,
+            salt=hashlib.sha256(os.fsencode(settings.salt)).hexdigest()[:12],
+            current_file=self._logged_name(current.path),
+            challenger_file=self._logged_name(challenger.path) if challenger else None,
+            target=current.target,
+            classes=list(dict.fromkeys([*current.classes, *spellings.values()])),
+            positive=current.positive,
         )
-        test = self.log.begin(trial) if self.log and current.classes else None
-        spellings = [
-            dict(zip(m.classes, own, strict=True)) for m, own in zip(models, spelt, strict=True)
-        ]
-        return Deployment(models, trial, test, spellings)
+        return Deployment(
+            current=current,
+            challenger=challenger,
+            design=design,
+            salt=settings.salt,
+            store_features=settings.store_features,
+            challenger_classes=spellings,
+        )
 
-    def _key(self, trial: Trial, unit: str) -> int:
-        """The models' versions are part of the salt, so that each test splits the units anew."""
-        text = f"{self.settings.salt}\0{trial.current}\0{trial.challenger}\0{unit}"
-        return int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8]) >> 1
-
-    def _shadow(self, deployment: Deployment, rows: Sequence[Any]) -> list[str | None]:
-        if deployment.trial.shadow:
-            with contextlib.suppress(ValueError):  # its trouble is not the caller's
-                return list(
-                    map(deployment.logged_as[1].get, deployment.models[1].answer(rows)["label"])
-                )
-        return [None] * len(rows)
-
-    def _features(self, model: ServedModel, rows: Sequence[Any]) -> list[str | None]:
-        if not self.settings.store_features:
-            return [None] * len(rows)
-        return [json.dumps(model.reader.as_record(row)) for row in rows]
+    def _logged_name(self, path: Path) -> str:
+        """Name a file from the log's folder, so that the name outlasts a move of both."""
+        try:
+            return os.path.relpath(path, self.settings.log.parent)
+        except ValueError:  # it is on another drive
+            return str(path)

@@ -15,7 +15,8 @@ MOST_HELD_BYTES = 2**27  # of the bodies of all requests in a worker
 MOST_REQUESTS = 512  # being answered by a worker
 MOST_JOBS = 64  # long ones, of those
 MOST_READERS = 8  # of pages, waiting for a worker
-BODY_SECONDS = 60.0
+BODY_SECONDS = 60.0  # for a request's body to arrive
+LOCK_SECONDS = 5.0  # that a request waits for a locked log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,13 +36,13 @@ class Settings:
     name
         The model's name in the Open Inference routes; by default, its file's without the ending.
     challenger
-        A second model file to test against the first.
+        A second model file to test against the first. Move it over the first to promote it.
     share
         The share of units that the challenger answers; 0.1 by default.
     shadow
         Score every request with both models, and answer with the first.
     salt
-        Another gives another split of the units.
+        Another begins a new test, with another split of the units.
     log
         The SQLite file of predictions and feedback: experiment.sqlite by default.
     no_log

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from widemargin.features.kinds import NUMBER
-from widemargin.serving.messages import Message, Unit, check_count
+from widemargin.serving.messages import Message, Options, check_count
 from widemargin.serving.models import Outputs, ServedModel
 
 _DTYPES = {
@@ -38,16 +38,24 @@ class Tensor(Message):
     parameters: Annotated[TensorParameters, _NULL_IS_EMPTY] = TensorParameters()
 
 
+class OutputParameters(Message):
+    """How an output is to be sent."""
+
+    binary_data: bool | None = None
+
+
 class RequestedOutput(Message):
     """An output that the caller wants."""
 
     name: str
+    parameters: Annotated[OutputParameters, _NULL_IS_EMPTY] = OutputParameters()
 
 
-class RequestParameters(Message):
+class RequestParameters(Options):
     """What a request asks for beside its tensors."""
 
-    unit: Unit = None
+    binary_data_output: bool = False
+    """Whether outputs that do not say are sent as bytes after the JSON."""
 
 
 class InferRequest(Message):
@@ -69,6 +77,21 @@ class InferRequest(Message):
         if len(set(map(len, columns.values()))) > 1:
             raise ValueError("The input tensors must have the same number of rows.")
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def write_outputs(self, arrays: Mapping[str, np.ndarray]) -> tuple[list[Any], bytes]:
+        """Return the wanted arrays as tensors, and the bytes of those that follow the JSON."""
+        wanted = {output.name: output.parameters.binary_data for output in self.outputs or ()}
+        outputs, pieces = [], []
+        for name in wanted or arrays:
+            values, binary = arrays[name], wanted.get(name)
+            tensor = _metadata(name, _datatype(values), [*values.shape])
+            if self.parameters.binary_data_output if binary is None else binary:
+                pieces.append(_encode(values))
+                tensor["parameters"] = {"binary_data_size": len(pieces[-1])}
+            else:
+                tensor["data"] = ["" if x is None else x for x in values.ravel().tolist()]
+            outputs.append(tensor)
+        return outputs, b"".join(pieces)
 
 
 class InferResponse(Message):
@@ -106,11 +129,6 @@ def output_arrays(outputs: Outputs, ids: list[str]) -> Mapping[str, np.ndarray]:
     return {**outputs, "id": np.array(ids, object)}
 
 
-def output_tensor(name: str, values: np.ndarray) -> dict[str, Any]:
-    """Write an array as a `Tensor`."""
-    return _metadata(name, _datatype(values), [*values.shape]) | {"data": values.ravel().tolist()}
-
-
 def _metadata(name: str, datatype: str, shape: list[int]) -> dict[str, Any]:
     return {"name": name, "datatype": datatype, "shape": shape}
 
@@ -133,6 +151,13 @@ def _rows_of(tensor: Tensor, binary: memoryview) -> list[Any]:
             f"The data of the tensor {tensor.name!r} does not fill its shape {tensor.shape}."
         )
     return list(values.reshape(rows if values.size == rows else tensor.shape).tolist())
+
+
+def _encode(values: np.ndarray) -> bytes:
+    if values.dtype != object:
+        return values.astype(_DTYPES["FP64"]).tobytes()
+    texts = [(text or "").encode() for text in values.ravel().tolist()]
+    return b"".join(len(text).to_bytes(4, "little") + text for text in texts)
 
 
 def _decode_texts(binary: memoryview) -> list[str]:

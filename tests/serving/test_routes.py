@@ -1,4 +1,4 @@
-"""The running service: its answers, its protocols and its guards."""
+"""The running service: its answers, its errors and its limits."""
 
 import base64
 import io
@@ -13,32 +13,16 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
-import tritonclient.http as triton
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from prometheus_client.parser import text_string_to_metric_families
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin
 from tests.samples import blobs, customers, drawn
-from widemargin.serving.messages import predict_response
-from widemargin.serving.service import Query, Service
-from widemargin.serving.settings import MOST_BYTES, MOST_ROWS, Settings
-
-ROWS = json.loads(customers().to_json(orient="records", date_format="iso"))
-ROW = ROWS[5]
-
-
-def predict(client, rows, **more):
-    response = client.post("/predict", json={"rows": rows, **more})
-    assert response.status_code == 200, response.text
-    return pd.json_normalize(response.json()["predictions"])
-
-
-def counted(client, name):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return sum(s.value for family in families for s in family.samples if s.name == name)
+from tests.serving.running import ROW, ROWS, counted, predict
+from widemargin.serving.models import Query, ServedModel
+from widemargin.serving.settings import MOST_BYTES, MOST_ROWS
 
 
 def test_answers_equal_the_command_lines(client, models, run):
@@ -49,17 +33,26 @@ def test_answers_equal_the_command_lines(client, models, run):
     for ours in (predict(client, ROWS), predict(client, shouted), predict(client, arrays), singly):
         assert ours.label.tolist() == theirs.prediction[: len(ours)].tolist()
         assert_allclose(
-            ours[["decision", "probabilities.no", "probabilities.yes"]],
+            ours[["decision", "probabilities.no", "probabilities.yes", "confidence"]],
             theirs.iloc[: len(ours), 1:],
         )
         assert ours.id.is_unique
 
 
+def test_unsure_rows_get_no_label_as_in_predict(client, models, run):
+    theirs = run(f"predict {models}/good {models}/rows.csv --abstain 0.8").table.prediction
+    assert 0 < theirs.isna().mean() < 1
+    assert (
+        predict(client, ROWS, abstain=0.8).label.fillna("").tolist() == theirs.fillna("").tolist()
+    )
+
+
 def test_texts_pictures_sparse_rows_and_quantities(run, tmp_path):
     def answers(model, rows):
         widemargin.save(model, "model")
-        reply = Service(tmp_path / "model", Settings(no_log=True)).predict(Query(rows))
-        return [each["label"] for each in json.loads(predict_response(reply).body)["predictions"]]
+        served = ServedModel(tmp_path / "model")
+        assert len(served.example_outputs["label"]) == 1
+        return served.answer(Query(rows))["label"].tolist()
 
     texts = customers()[["Remark", "Left"]]
     assert answers(widemargin.train(texts, "Left", C=1).model, ["rude and slow", "so kind"]) == [
@@ -88,11 +81,13 @@ def test_texts_pictures_sparse_rows_and_quantities(run, tmp_path):
         ({"rows": [[1, 2]]}, 422, "row 1: There are 2 columns"),
         ({"rows": []}, 422, '"rows"'),
         ({"rows": [ROW], "unit": [1]}, 422, '"unit"'),
+        ({"rows": [ROW], "abstain": 2}, 422, '"abstain"'),
+        ({"rows": [ROW], "interval": 0.9}, 422, "not for a model of classification"),
         ({"rows": [0] * (MOST_ROWS + 1)}, 413, "10,000 rows"),
         ("[" * 100_000, 400, "not JSON"),
         (" " * (MOST_BYTES + 1), 413, "bytes"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_request_is_told_why(client, body, status, cause):
     response = client.post("/predict", content=body if isinstance(body, str) else json.dumps(body))
@@ -147,36 +142,6 @@ def test_schemathesis_finds_no_fault(client, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("binary", [False, True])
-def test_tritons_own_client(client, binary):
-    with triton.InferenceServerClient(client.base_url.netloc.decode()) as theirs:
-        assert (
-            theirs.is_server_live(),
-            theirs.is_server_ready(),
-            theirs.is_model_ready("good"),
-        ) == (True,) * 3
-        assert not theirs.is_model_ready("other")
-        assert theirs.get_server_metadata()["name"] == "widemargin"
-        about, tensors = theirs.get_model_metadata("good"), []
-        for each in about["inputs"]:
-            values = np.array(
-                [row[each["name"]] for row in ROWS[3:9]],
-                float if each["datatype"] == "FP64" else object,
-            )
-            tensors.append(
-                triton.InferInput(each["name"], [6], each["datatype"]).set_data_from_numpy(
-                    values, binary
-                )
-            )
-        result = theirs.infer("good", tensors, about["versions"][0], request_id="42")
-        with pytest.raises(triton.InferenceServerException, match="lacks the column"):
-            theirs.infer("good", tensors[:2])
-    ours = predict(client, ROWS[3:9])
-    assert result.get_response()["id"] == "42"
-    assert result.as_numpy("label").tolist() == ours.label.tolist()
-    assert_allclose(result.as_numpy("probabilities"), ours.filter(like="probabilities"))
-
-
 def test_a_swap_drops_no_request_and_a_broken_file_changes_nothing(serve, models, tmp_path):
     shutil.copy(models / "poor", path := tmp_path / "model")
     client, versions = serve(path), []
@@ -200,20 +165,6 @@ def test_a_swap_drops_no_request_and_a_broken_file_changes_nothing(serve, models
     assert_allclose(predict(client, ROWS).decision, widemargin.load(path).decision_function(ROWS))
 
 
-def test_other_addresses_need_a_token_which_guards_all_but_health(serve, models, run, client):
-    assert "token" in run(f"serve {models}/good --host 0.0.0.0").err
-    assert client.get("/metrics", headers={"Host": "example.invalid"}).status_code == 403
-    assert client.post("/predict", headers={"Origin": "http://example.invalid"}).status_code == 403
-    guarded = serve(models / "good", "--token", "sesame")
-    for path in ("/metrics", "/experiment", "/openapi.json", "/docs", "/v2", "/v2/models/good"):
-        assert guarded.get(path, headers={"Authorization": "Bearer wrong"}).status_code == 401
-        assert guarded.get(path, headers={"Authorization": "Bearer sesame"}).status_code == 200
-    for path in ("/predict", "/feedback", "/v2/models/good/infer"):
-        assert guarded.post(path, json={}).status_code == 401
-    assert guarded.get("/experiment", auth=("anyone", "sesame")).status_code == 200
-    assert guarded.get("/health").status_code == 200
-
-
 def test_overload_is_refused_and_passes(client):
     def ask(_):
         with httpx.Client(
@@ -228,11 +179,12 @@ def test_overload_is_refused_and_passes(client):
     assert len(predict(client, [ROW])) == 1
 
 
-def test_workers_share_their_figures_and_their_log(serve, models):
-    client = serve(models / "good", "--workers", 2)
-    client.headers["Connection"] = "close"
-    with ThreadPoolExecutor(4) as pool:
-        ids = list(pool.map(lambda row: predict(client, [row]).id[0], ROWS))
-        list(pool.map(lambda name: client.post("/feedback", json={"id": name, "label": "no"}), ids))
-    assert counted(client, "widemargin_predictions_total") == len(ROWS)
-    assert client.get("/experiment.json").json()["arms"]["current"]["outcomes"] == len(ROWS)
+def test_the_documents_example_has_real_values_and_works(client):
+    body = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
+    (row,) = body["content"]["application/json"]["example"]["rows"]
+    table = customers()
+    assert row["Spend"] == pytest.approx(table.Spend.median(), rel=1e-5)
+    assert row["Plan"].title() in ("Basic", "Gold")
+    assert abs(pd.Timestamp(row["Joined"]) - table.Joined.median()) < pd.Timedelta(days=2)
+    assert "service" in row["Remark"]
+    assert len(predict(client, [row])) == 1
