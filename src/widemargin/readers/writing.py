@@ -27,4 +27,4 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     cells = pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     # Some spreadsheets split at semicolons and tabs, which would start a new cell.
-    return pc.if_else(pc.match_substring_regex(cells, r'[,;"\t\r\n]'), quoted, cells)
+    return pc.if_else(pc.match_substring_regex(cells, r'[,;"\t\r\n]'), quoted, cells).fill_null("")
