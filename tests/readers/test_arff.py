@@ -56,3 +56,13 @@ def test_a_sparse_row_leaves_out_zeros_and_first_levels(tmp_path):
 def test_errors_name_the_cause(tmp_path, text, cause):
     with pytest.raises(ValueError, match=cause):
         table_of(tmp_path / "a.arff", text)
+
+
+def test_declared_categories_stay_categories_whatever_they_look_like(read):
+    levels = ",".join(str(k / 2) for k in range(12))
+    header = (
+        f"@relation r\n@attribute a {{1,2,3}}\n@attribute b real\n@attribute kind {{{levels}}}\n"
+    )
+    rows = "".join(f"{k % 3 + 1},{k % 5},{k % 12 / 2}\n" for k in range(60))
+    examples = read(f"{header}@data\n{rows}")
+    assert (examples.task, examples.taken) == ("classify", {"category": ["a"], "number": ["b"]})

@@ -93,7 +93,7 @@ def test_compression_encoding_and_no_header(read):
         (CLEAN.replace("cat", "café").encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         ("a;kind\n1.234;x\n12;y\n", "--decimal"),
-        ("a,kind\n" + "".join(f"{k % 3},{k}\n" for k in range(80)), "identifiers or quantities"),
+        ("a,kind\n" + "".join(f"{k % 3},n{k}\n" for k in range(80)), "identifiers or quantities"),
     ],
 )
 @pytest.mark.parametrize("wide", [1, 1000], ids=["as wide", "as narrow"])

@@ -16,7 +16,15 @@ from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
 from widemargin.features.groups import find_group, group_codes
 from widemargin.features.handwriting import SIDE
-from widemargin.features.kinds import CATEGORY, DATE, IDENTIFIER, NUMBER, TEXT, infer_kind
+from widemargin.features.kinds import (
+    CATEGORY,
+    DATE,
+    IDENTIFIER,
+    NUMBER,
+    TEXT,
+    infer_kind,
+    note_on_numbers,
+)
 from widemargin.features.leaks import find_leaks
 from widemargin.features.schema import Schema
 from widemargin.features.targets import take_target
@@ -26,10 +34,12 @@ from widemargin.readers.libsvm import SparseTable
 from widemargin.readers.names import NameIndex, listing
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table
+from widemargin.readers.units import find_units, without_units
 
 DENSE_SHARE = 0.1  # LIBSVM rows with this share of their values filled in are treated as a table
 DROPPED, GROUP, WEIGHT = "drop", "group", "weight"  # columns that are not features
-_NAMED_KINDS = (DROPPED, NUMBER, CATEGORY, DATE, TEXT, GROUP, WEIGHT)
+_FEATURE_KINDS = (NUMBER, CATEGORY, DATE, TEXT)
+_NAMED_KINDS = (DROPPED, *_FEATURE_KINDS, GROUP, WEIGHT)
 
 
 @dataclass(frozen=True)
@@ -54,9 +64,15 @@ def take_examples(records: Records, choices: Choices) -> Examples:
     table = records if isinstance(records, Table) else None
     place, column = _target_column(records, choices)
     X, taken, kinds = None, dict[str, list[str]](), dict[int, str]()
+    notes = [*records.notes]
     if table:
+        units = _units(table, place, choices)
+        table = without_units(table, units)
         kinds, values = _column_kinds(table, place, choices)
         schema, taken, X = _table_schema(table, place, kinds, values)
+        used = [at for at in sorted(kinds) if kinds[at] in _FEATURE_KINDS]
+        schema.units = [units.get(at, "") for at in used] if units else None
+        notes += filter(None, (note_on_numbers(table, at, kinds[at]) for at in values))
     elif any(getattr(choices, name) for name in (*_NAMED_KINDS, "time")):
         raise ValueError("It is not a table, so it has no columns to name.")
     elif isinstance(records, SparseTable):
@@ -76,7 +92,7 @@ def take_examples(records: Records, choices: Choices) -> Examples:
     if not kept.any():
         raise ValueError("Every row has the weight 0.")
     X, y = X if kept.all() else X[kept], target.values[kept[target.known]]
-    notes = [*records.notes, *target.notes]
+    notes += target.notes
     if target.task == "classify":
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < len(target.spellings):
@@ -151,6 +167,14 @@ def _given_kinds(table: Table, target: int | None, choices: Choices) -> dict[int
     return kinds
 
 
+def _units(table: Table, target: int | None, choices: Choices) -> dict[int, str]:
+    """Return the units of the columns that are not named or declared as anything but numbers."""
+    given = _given_kinds(table, target, choices)
+    kinds = (table.kinds.get(name, NUMBER) for name in table.names)
+    free = [at for at, kind in enumerate(kinds) if at != target and given.get(at, kind) == NUMBER]
+    return find_units(table, free)
+
+
 def _is_documents(table: Table) -> bool:
     return table.labels is not None and table.header == ["file", "text"]
 
@@ -183,7 +207,7 @@ def _table_schema(
 ) -> tuple[Schema, dict[str, list[str]], Matrix | None]:
     """Return the schema, the columns by kind and, if all are numbers, their matrix."""
     others, documents = sorted(kinds), _is_documents(table)
-    used = [place for place in others if kinds[place] in (NUMBER, CATEGORY, DATE, TEXT)]
+    used = [place for place in others if kinds[place] in _FEATURE_KINDS]
     if not used:
         raise ValueError("It has no features beside the target.")
     taken = defaultdict(list)

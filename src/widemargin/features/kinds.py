@@ -1,6 +1,7 @@
 """Infer what a table's column holds."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,8 +17,10 @@ IDENTIFIER, EMPTY = "identifier", "empty"  # which are left out
 
 FEW_VALUES = 20  # a column with no more is a category, if it is not all numbers or dates
 MOSTLY = 0.9
+SAMPLE_ROWS = 2000
 _ROW_NAME = re.compile(r"|id|rowid|uuid|unnamed:0")
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
+_DECORATED = re.compile(r"[^\w\s]{0,3} ?\d[\d.,' ]*[^\d\s]{0,12}")  # such as `<5` or `3 kg`
 _TOKEN = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 
 
@@ -29,6 +32,8 @@ def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
         return EMPTY, None
     if _ROW_NAME.fullmatch(name_key(name)):
         return IDENTIFIER, None
+    if name in table.kinds and not _KEY_NAME.search(name):
+        return table.kinds[name], None
     if not wrong.any() and not _KEY_NAME.search(name):
         return (
             (IDENTIFIER, None)
@@ -54,6 +59,29 @@ def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
     if words >= 2.5 and (len(cells) > filled / 2 or (len(cells) > FEW_VALUES and words >= 6)):
         return TEXT, None
     return (IDENTIFIER if unique and len(cells) > FEW_VALUES else CATEGORY), None
+
+
+def note_on_numbers(table: Table, place: int, kind: str) -> str | None:
+    """Point out a column that looks like numbers, but that was inferred to be another kind."""
+    name = table.names[place]
+    if kind not in (CATEGORY, IDENTIFIER, TEXT) or name in table.kinds or is_key_name(name):
+        return None
+    top = replace(table, header=[name], columns=[table.columns[place][:SAMPLE_ROWS]])
+    (values, wrong), (cells, codes) = top.parse(0), top.distinct(0)
+    digits = np.array([_DECORATED.fullmatch(cell) is not None for cell in cells])[codes]
+    # Among few values, `1st` and `2nd` are levels. Among many, `3 kg` and `90 g` are amounts.
+    numbers = digits if len(cells) > FEW_VALUES else digits & ~wrong
+    if numbers.sum() <= np.count_nonzero(~np.isnan(values) | wrong) / 2:
+        return None
+    if not (wrong := table.parse(place)[1]).any():
+        return None
+    row = int(wrong.argmax())
+    taken = {CATEGORY: "taken as a category", IDENTIFIER: "left out", TEXT: "taken as text"}[kind]
+    return (
+        f"Column {name!r} is mostly numbers, but data row {row + 1:,} has "
+        f"{table.text(place)[row].as_py()[:40]!r}, so it is {taken}. Mend such cells, or name "
+        "its kind with --category or --drop."
+    )
 
 
 def is_key_name(name: str) -> bool:

@@ -31,6 +31,7 @@ from widemargin.readers.libsvm import SparseTable
 from widemargin.readers.names import NameIndex, listing
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table
+from widemargin.readers.units import without_units
 
 REGIONS = (
     *("top left", "top", "top right"),
@@ -75,6 +76,8 @@ class Schema(Step):
         Whether pictures get general features in place of the steps for handwriting.
     aliases : list of dict, optional
         For each category, the keys of cells that stand for another level.
+    units : list of str, optional
+        For each of the model's columns, any unit that followed all of its numbers in training.
     profile : Profile, optional
         The distribution of each training column, for noticing changed input.
     """
@@ -95,6 +98,7 @@ class Schema(Step):
     documents: bool = False
     photographs: bool = False
     aliases: list[dict[str, str]] | None = None
+    units: list[str] | None = None
     profile: Profile | None = None
 
     def __sklearn_tags__(self) -> Tags:
@@ -116,6 +120,9 @@ class Schema(Step):
             with naming(path := Path(X)):
                 return self.transform(read_records(path, Dialect(), self.expected))
         X = self.records(X)
+        if self.units and isinstance(X, Table):
+            places = self.places(X.header, len(X.columns)).tolist()
+            X = without_units(X, {at: u for at, u in zip(places, self.units, strict=True) if u})
         if isinstance(X, Pictures) and not self.handwriting:
             raise ValueError("It holds pictures, but the model was not trained on pictures.")
         if self.handwriting:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.features.choices import Choices, TaskName
 from widemargin.features.fields import Fields
-from widemargin.features.kinds import FEW_VALUES, MOSTLY
+from widemargin.features.kinds import CATEGORY, FEW_VALUES, MOSTLY
 from widemargin.features.likeness import SIGNIFICANT, neighbours_within, pair_likeness, thinned
 from widemargin.readers.labels import (
     MOST_CLASSES,
@@ -55,7 +55,8 @@ def take_target(column: Table | None, fields: Fields, choices: Choices) -> Targe
     assert column is not None
     if choices.task == "regress":
         return quantity_target(column)
-    if choices.task is None and (count := _count_of_quantities(column, fields)):
+    declared = column.kinds.get(column.names[0]) == CATEGORY
+    if choices.task is None and not declared and (count := _count_of_quantities(column, fields)):
         target = quantity_target(column)
         target.notes.append(
             f"The target is a number with {count:,} ordered values, so this is regression. "

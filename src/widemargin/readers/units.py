@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ def find_units(table: Table, places: Iterable[int]) -> dict[int, str]:
     units = {}
     for place in places:
         if unit := _first_unit(table.columns[place]):
-            bare = without_units(replace(table, columns=[table.text(place)]), {0: unit})
+            bare = without_units(Table(None, [table.text(place)], table.decimal), {0: unit})
             changed = pc.not_equal(bare.columns[0], table.text(place)).to_numpy()
             values, wrong = bare.parse(0)
             if not wrong.any() and (changed | np.isnan(values)).all():
@@ -37,7 +36,7 @@ def without_units(table: Table, units: Mapping[int, str]) -> Table:
     for place, unit in units.items():
         ending = rf"(\d)[\s\pZ]?\Q{unit}\E$"
         columns[place] = pc.replace_substring_regex(table.text(place), ending, r"\1")
-    return replace(table, columns=columns)
+    return Table(**vars(table) | {"columns": columns})  # a subclass may hold its columns otherwise
 
 
 def _first_unit(cells: pa.ChunkedArray) -> str | None:
