@@ -116,7 +116,7 @@ def honesty(_: Path) -> Iterator[str]:
 
 def chosen_splits(folder: Path) -> Iterator[str]:
     """The task and the split that each public data set gets, as its file has it."""
-    targets = {"penguins": "species", "titanic": "survived", "mushroom": "class"}
+    targets = {"penguins": "species", "titanic": "survived", "mushroom": "edibility"}
     targets |= {"adult.data": "15", "SMSSpamCollection": "1", "20news": "label", "imdb": "label"}
     paths = [*sorted(folder.glob("tables/*")), *sorted(folder.glob("*.[nsc]*"))]
     paths += [path for path in sorted(folder.glob("files/*")) if path.stem in targets]

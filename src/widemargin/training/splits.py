@@ -28,10 +28,11 @@ from widemargin.readers.names import name_key
 MANY_COPIES = 0.1  # of the rows, from which the split is named after them
 COMMON_ROW = 0.05  # a row with this share of a table is a common case, which new data has too
 # Rows drift if this share of their measurements has this correlation from one row to the next.
-DRIFTS = ((0.1, 0.9), (0.5, 0.75))
+DRIFTS = ((0.1, 0.92), (0.5, 0.75))
 PERIODS = 4  # stretches of time, between which the target's behaviour is compared
 FALSE_FINDINGS = 1e-4  # the chance that independent rows seem to change between those
 _BIRTH = re.compile(r"birth|born|dob")
+_PLACE = re.compile(r"lat|latitude|lon|lng|long|longitude")  # a file in order of these is a map
 _TIMESTAMP = re.compile(r".*timestamp|unixtime|epoch")
 
 
@@ -156,7 +157,9 @@ def _drifts_in_file_order(examples: Examples, rows: Indices) -> bool:
     numbers, y = Fields.of(examples.X).numbers, examples.y[rows]
     if sp.issparse(numbers) or len(rows) < 2 * FEW_VALUES or _is_sorted_by_target(y):
         return False
-    plain = np.setdiff1d(np.arange(numbers.shape[1]), _date_places(examples))
+    names = enumerate(examples.taken.get(NUMBER, []))
+    others = [*_date_places(examples), *(k for k, n in names if _PLACE.fullmatch(name_key(n)))]
+    plain = np.setdiff1d(np.arange(numbers.shape[1]), others)
     places, gap = thinned(plain, MOST_COLUMNS), max(len(rows) // 30, 10)
     starts = thinned(np.arange(len(rows) - gap))
     here, next_rows, far_rows = (numbers[np.ix_(rows[starts + k], places)] for k in (0, 1, gap))
