@@ -11,8 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.arrays import Floats
 from widemargin.estimators.base import fitted, with_parameters
-from widemargin.estimators.folds import Fold
-from widemargin.estimators.weights import check_weights
 from widemargin.selection.answers import Answers
 from widemargin.selection.intervals import conformal_quantile
 from widemargin.selection.pipelines import final_step
@@ -41,21 +39,15 @@ class NoveltyDetector(Wrapper):
     estimator_: Any = fitted()
     threshold_: float = fitted()  # of its `score_samples`
 
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, *, folds: list[Fold]
-    ) -> Self:
-        """Fit the estimator to normal rows, and take the threshold from their folds' scores."""
-        weights, scores = check_weights(sample_weight, X.shape[0]), []
-        for train, test in folds:
-            fit = clone(self.estimator).fit(X[train], sample_weight=weights[train])
-            # A score is a sum over the training rows, so it grows with their weight.
-            scores.append(fit.score_samples(X[test]) * weights.sum() / weights[train].sum())
-        tested = np.concatenate([test for _, test in folds])
-        self.threshold_ = -conformal_quantile(
-            -np.concatenate(scores), weights[tested], 1 - self.false_alarms
-        )
-        self.estimator_ = clone(self.estimator).fit(X, sample_weight=weights)
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the estimator to normal rows. Its own threshold holds until `learn_threshold`."""
+        self.estimator_ = clone(self.estimator).fit(X, sample_weight=sample_weight)
+        self.threshold_ = float(self.estimator_.offset_[0])
         return self
+
+    def learn_threshold(self, scores: Floats, weights: Floats) -> None:
+        """Set the threshold from the scores of normal rows by models that had not seen them."""
+        self.threshold_ = -conformal_quantile(-scores, weights, 1 - self.false_alarms)
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -12,12 +12,13 @@ from widemargin.selection.intervals import Dependence
 
 @dataclass(frozen=True, repr=False)
 class Rows:
-    """Some examples, as fields or as encoded features. Indexing selects rows."""
+    """Some examples, as fields or as features. Indexing selects rows, without their source."""
 
     X: Any
     y: NDArray[Any]
     weights: Floats | None
     split: Split
+    source: "Rows | None" = None  # the fields that the features were encoded from
 
     def __len__(self) -> int:
         return len(self.y)
@@ -29,7 +30,7 @@ class Rows:
     def encoded_by(self, encoder: Any) -> "Rows":
         """Fit the encoder to these rows alone, and return them as its features."""
         weighing = {} if self.weights is None else {"sample_weight": self.weights}
-        return replace(self, X=encoder.fit_transform(self.X, self.y, **weighing))
+        return replace(self, X=encoder.fit_transform(self.X, self.y, **weighing), source=self)
 
 
 def dependence_of(split: Split, *, cross_validated: bool = False) -> Dependence:

@@ -88,10 +88,6 @@ class Task:
         """Return the output columns by name. One that has a value for each class is a matrix."""
         raise NotImplementedError
 
-    def losses(self, truth: Any, predictions: Any) -> Floats:
-        """Return each row's loss, by which served models are compared."""
-        return np.asarray(np.asarray(truth) != np.asarray(predictions), np.float64)
-
     def truth_of(self, estimator: Any, column: Table, positive: str | None) -> Truth:
         """Read a table's only column as the targets to judge a fitted estimator by."""
         raise NotImplementedError

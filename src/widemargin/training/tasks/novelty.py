@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import pairwise_distances
 
 from widemargin.compute.arrays import Matrix
 from widemargin.estimators.folds import FOLDS
 from widemargin.estimators.one_class import OneClassSVM
+from widemargin.estimators.weights import check_weights
 from widemargin.features.examples import Examples
 from widemargin.features.likeness import thinned
 from widemargin.features.targets import novelty_target
@@ -100,11 +102,26 @@ class Novelty(Task):
         return []
 
     def fit(self, family: Family, estimator: Any, rows: Rows) -> NoveltyDetector:
-        """The threshold is set on out-of-fold scores."""
+        """The threshold is set on out-of-fold scores.
+
+        Each fold has its own encoder, since a column that is rarely set makes new rows look
+        stranger than the rows that it was scaled on.
+        """
         if not (folds := rows.split.folds(ENOUGH_ALARMS / self._false_alarms)):
             raise ValueError("Novelty detection needs two normal training rows or more.")
+        assert rows.source is not None
+        weights, scores = check_weights(rows.weights, len(rows)), []
+        for train, test in folds:
+            known = rows.source[train].encoded_by(encoder := clone(family.encoder))
+            svm = clone(estimator).fit(known.X, sample_weight=known.weights)
+            # A score is a sum over the training rows, so it grows with their weight.
+            growth = weights.sum() / weights[train].sum()
+            scores.append(growth * svm.score_samples(encoder.transform(rows.source.X[test])))
         detector = NoveltyDetector(estimator, false_alarms=self._false_alarms, normal=self.normal)
-        return detector.fit(rows.X, sample_weight=rows.weights, folds=folds)
+        detector.fit(rows.X, sample_weight=rows.weights)
+        tested = np.concatenate([test for _, test in folds])
+        detector.learn_threshold(np.concatenate(scores), weights[tested])
+        return detector
 
     def notes(self, rows: Rows) -> list[str]:
         """Say if the rows are too few for the rate that was asked for."""

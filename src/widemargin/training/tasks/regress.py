@@ -54,10 +54,6 @@ class Regress(Task):
         bounded = estimator.predict_interval(X, interval)
         return dict(zip(("prediction", "low", "high"), bounded, strict=True))
 
-    def losses(self, truth: Any, predictions: Any) -> Floats:
-        """They are the absolute errors."""
-        return np.asarray(np.abs(np.subtract(truth, predictions, dtype=np.float64)))
-
     def truth_of(self, estimator: Any, column: Table, positive: str | None) -> Truth:
         """The targets are numbers."""
         if positive is not None:
