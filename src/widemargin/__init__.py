@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.svr import SVR as SVR
     from widemargin.estimators.svr import LinearSVR as LinearSVR
     from widemargin.estimators.svr import NuSVR as NuSVR
+    from widemargin.features.metric.transformer import LearnedMetric as LearnedMetric
     from widemargin.online.classifier import OnlineSVC as OnlineSVC
     from widemargin.selection.judging import compare as compare
     from widemargin.selection.judging import evaluate as evaluate
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
+    "LearnedMetric": "features.metric.transformer",
     "LinearSVC": "estimators.linear_svc",
     "LinearSVR": "estimators.svr",
     "NystroemSVC": "estimators.nystroem",

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 from widemargin.compute.arrays import Floats
-from widemargin.compute.jit import inner
+from widemargin.compute.jit import compiled, inner
 
 _LOWER, _PLAIN = ord("L"), ord("N")
 
@@ -45,6 +45,8 @@ def _routine(library: str, name: str) -> Any:
 _dsyrk = _routine("blas", "dsyrk")
 _dpotrf = _routine("lapack", "dpotrf")
 _dpotrs = _routine("lapack", "dpotrs")
+_spotrf = _routine("lapack", "spotrf")
+_spotri = _routine("lapack", "spotri")
 
 
 @inner
@@ -64,3 +66,16 @@ def factorise(matrix: Floats) -> bool:
 def solve_factorised(factor: Floats, vector: Floats) -> None:
     """Replace `vector` by (UᵀU)⁻¹ vector."""
     _dpotrs((_LOWER, len(factor), 1, factor, len(factor), vector, len(factor), 0))
+
+
+@compiled
+def invert(matrix: Floats) -> bool:
+    """Replace a float32 matrix by its whole inverse. Return whether it was positive definite."""
+    size = len(matrix)
+    if _spotrf((_LOWER, size, matrix, size, 0)) != 0:
+        return False
+    _spotri((_LOWER, size, matrix, size, 0))
+    for i in range(size):
+        for j in range(i):
+            matrix[i, j] = matrix[j, i]
+    return True

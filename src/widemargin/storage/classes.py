@@ -26,6 +26,7 @@ _BY_MODULE = {
     "widemargin.features.encoder": ["Encoder"],
     "widemargin.features.fields": ["Fields"],
     "widemargin.features.profile": ["Profile"],
+    "widemargin.features.metric.maps": ["LevelMap", "NumberMaps"],
     "widemargin.features.schema": ["Schema"],
     "widemargin.features.text": ["Bag"],
     "widemargin.kernels.functions": ["Kernel"],
