@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
+from tests.oracle import false_claims
 from tests.samples import blobs
 from widemargin import SGDSVC, SVC, LinearSVC, load, plots, save
 
@@ -24,6 +25,7 @@ def test_c_means_what_it_means_in_the_worked_example():
     assert SGDSVC(C=0.5).fit(X, [1] * 6 + [0] * 6).objective_ == pytest.approx(1.548611, rel=0.01)
 
 
+@brief  # one problem of several may be further off, which the warning then says
 @given(
     st.integers(0, 99), st.sampled_from([0.01, 1, 10]), st.sampled_from([1, 16]),
     st.sampled_from(["ovr", "ovo"]), st.booleans(), st.booleans(),
@@ -33,7 +35,33 @@ def test_it_comes_within_a_hundredth_of_the_optimum(seed, C, batch, multi_class,
     X = sp.csr_array(X * (X > 1)) if sparse else X if scaled else X * np.logspace(-2, 4, 12) + 1000
     weights, shared = np.arange(400) % 7 // 2, {"C": C, "multi_class": multi_class}
     exact = LinearSVC(loss="hinge", **shared).fit(X, y, weights).objective_
-    assert 0.999 < SGDSVC(batch_size=batch, **shared).fit(X, y, weights).objective_ / exact < 1.01
+    model = SGDSVC(batch_size=batch, **shared).fit(X, y, weights)
+    assert 0.999 < model.objective_ / exact < 1.01
+    assert not false_claims(model, X, y, weights, reached=exact)
+    assert model.converged_ or seed % 3  # a lone problem is also proved to be that near
+
+
+@brief
+@given(
+    st.integers(0, 99), st.integers(-5, 15), st.sampled_from([1e-6, 1, 1e6]),
+    st.sampled_from([np.float32, np.float64]), st.sampled_from([None, 2]), st.booleans(),
+)  # fmt: skip
+def test_the_certificate_is_true(seed, log_c, scale, dtype, max_epochs, intercept):
+    X, y = blobs(120, 6, 2 + seed % 2, distance=seed % 7, seed=seed)
+    X, weights = (scale * X).astype(dtype), 1 + np.arange(120) % 3
+    shared = {"C": 2.0**log_c, "fit_intercept": intercept}
+    model = SGDSVC(max_epochs=max_epochs, **shared).fit(X, y, weights)
+    exact = LinearSVC(loss="hinge", tol=1e-2, **shared).fit(X, y, weights).objective_
+    assert not false_claims(model, X, y, weights, reached=exact)
+
+
+def test_settling_far_above_the_optimum_is_not_converging():
+    X, y = blobs(300, 20, 2, distance=8)
+    with pytest.warns(ConvergenceWarning, match="stop=objective"):
+        model = SGDSVC(C=1e4).fit(X, y)
+    optimum = LinearSVC(C=1e4, loss="hinge").fit(X, y).objective_
+    assert not model.converged_
+    assert model.dual_gap_ == pytest.approx(1 - optimum / model.objective_, abs=0.003)
 
 
 @brief
@@ -63,6 +91,7 @@ def test_schedules(schedule, steps):
     assert_allclose(model.history_["learning_rate"], 0.01 * np.array(steps))
 
 
+@brief
 def test_each_stopping_rule():
     X, y = blobs(600, classes=2)
     for stop in ("objective", "weights"):
@@ -76,6 +105,10 @@ def test_each_stopping_rule():
     )
     with pytest.warns(ConvergenceWarning, match="max_epochs=2"):
         assert not SGDSVC(max_epochs=2).fit(X, y).converged_
+
+
+def test_stopping_by_validation_warns_of_nothing():
+    assert not SGDSVC(C=100, stop="validation").fit(*blobs(600)).converged_
 
 
 def test_divergence_is_explained():

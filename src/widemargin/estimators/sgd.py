@@ -1,14 +1,15 @@
 """The linear classifier that is trained by stochastic gradient descent."""
 
 import math
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
@@ -37,10 +38,12 @@ from widemargin.estimators.weights import check_weights, class_weights
 from widemargin.models.coding import ClassCoding
 from widemargin.models.linear import LinearModel
 from widemargin.solvers.batch import Settings
-from widemargin.solvers.problem import Certificate, ScalingError, Solution
-from widemargin.solvers.stochastic import stream
-from widemargin.solvers.stochastic.epochs import Epoch, Schedule, minimise
-from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace
+from widemargin.solvers.problem import ScalingError, classification
+from widemargin.solvers.reuse import WarmStart
+from widemargin.solvers.stochastic.epochs import Schedule
+from widemargin.solvers.stochastic.solver import certify, minimise
+from widemargin.solvers.stochastic.steps import Labels, Models
+from widemargin.solvers.stochastic.stream import ROW_SUMS, StreamSettings, learn_batch
 
 CALIBRATION_ROWS = 2000  # `partial_fit` calibrates on this many of the latest rows
 
@@ -51,7 +54,11 @@ class RunningSums:
 
     pending_penalty: Floats  # for each problem, the penalty's steps that are still to be taken
     total_costs: Floats  # for each problem
-    row_statistics: Floats
+    rows: NDArray[Any]  # one record of `ROW_SUMS`
+
+    def __post_init__(self) -> None:
+        if (self.rows.dtype, self.rows.shape) != (ROW_SUMS, (1,)):
+            raise ValueError("The running sums of SGD have the wrong fields.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +108,11 @@ class SGDSVC(Classifier, LinearAttributes):
 
     Attributes
     ----------
-    coef_, intercept_, classes_, margin_, objective_
-        As in `LinearSVC`. `dual_gap_` is NaN: this method proves nothing.
+    coef_, intercept_, classes_, margin_, objective_, dual_gap_
+        As in `LinearSVC`, on the rows that were not held out. If a limit has ended the run, the
+        gap is true but may be far wider than need be.
     converged_ : bool
-        Whether the stopping rule was met.
+        Whether the stopping rule was met and the gap is at most 1%.
     history_ : dict of ndarray
         "objective", "learning_rate" and "validation_score", by epoch.
     n_iter_ : int
@@ -173,6 +181,15 @@ class SGDSVC(Classifier, LinearAttributes):
         result.model_, result.coding_ = _own_copy(model.model_), model._coding()
         return result
 
+    def fit_from(
+        self, warm_start: WarmStart, X: Any, y: Any, sample_weight: Any, folds: Any = None
+    ) -> list[Warning]:
+        """Fit, and return the warnings. Stopping short of the optimum by validation is no fault."""
+        found = super().fit_from(warm_start, X, y, sample_weight, folds)
+        if self.stop == "validation":
+            return [each for each in found if not isinstance(each, ConvergenceWarning)]
+        return found
+
     def partial_fit(
         self,
         X: ArrayLike,
@@ -201,7 +218,7 @@ class SGDSVC(Classifier, LinearAttributes):
             self._start_sums()
         if is_on(self.probability):
             self._recalibrate(self.model_.scores(rows), codes, weights)
-        if not (self.coef_.flags.writeable and self.sums_.row_statistics.flags.writeable):
+        if not (self.coef_.flags.writeable and self.sums_.rows.flags.writeable):
             self.model_ = _own_copy(self.model_)  # joblib maps arrays read-only
             self.sums_ = RunningSums(*map(np.array, vars(self.sums_).values()))
         sums, (problems, signs) = self.sums_, self.coding_.by_class
@@ -213,20 +230,17 @@ class SGDSVC(Classifier, LinearAttributes):
         ):
             raise ValueError("The model's weights do not match its classes and features.")
         batch = min(self.batch_size or len(codes), len(codes))
-        step = 0.0 if self.learning_rate == "auto" else float(self.learning_rate)
-        seed = self.random_state if isinstance(self.random_state, Integral) else 0
-        if not stream.learn_batch(
-            plain_rows(rows),
-            Lesson(codes, self.C * weights, problems, signs),
-            Learner(self.coef_, self.intercept_, sums.pending_penalty),
-            sums.total_costs,
-            sums.row_statistics,
-            Pace(step, float(self.fit_intercept), batch),
-            self.schedule != "constant",
-            int(seed),
-            np.empty(len(codes), np.intp),
-            np.empty((batch, problems.shape[1])),
-        ):
+        settings = StreamSettings(
+            learning_rate=0.0 if self.learning_rate == "auto" else float(self.learning_rate),
+            falling=self.schedule != "constant",
+            batch=batch,
+            intercept=bool(self.fit_intercept),
+            seed=int(self.random_state) if isinstance(self.random_state, Integral) else 0,
+        )
+        labels = Labels(codes, self.C * weights, problems, signs)
+        models = Models(self.coef_, self.intercept_, sums.pending_penalty, sums.total_costs)
+        workspace = np.empty(len(codes), np.intp), np.empty((batch, problems.shape[1]))
+        if not learn_batch(plain_rows(rows), labels, models, sums.rows, settings, workspace):
             raise ScalingError
         return self
 
@@ -248,8 +262,8 @@ class SGDSVC(Classifier, LinearAttributes):
 
     def _start_sums(self) -> None:
         """Begin the running sums from those of `fit`, whose certificate now lapses."""
-        problems, statistics = self.coding_.by_class[0], stream.nothing_seen()
-        statistics[stream.ROWS] = self.class_totals_.sum()
+        problems, statistics = self.coding_.by_class[0], np.zeros(1, ROW_SUMS)
+        statistics["rows"] = self.class_totals_.sum()
         costs = (self.C * self.class_totals_).repeat(problems.shape[1])
         totals = np.bincount(problems.ravel(), costs)
         self.sums_ = RunningSums(np.zeros(len(totals)), totals, statistics)
@@ -279,12 +293,6 @@ class SGDSVC(Classifier, LinearAttributes):
     ) -> Fit:
         costs, codes, validate = self.C * problems.weights, problems.codes, None
 
-        def model_at(epoch: Epoch) -> LinearModel:
-            return LinearModel(
-                weights=problems.spread_coefficients(epoch.weights[problems.solved]),
-                intercepts=problems.spread_intercepts(epoch.intercepts[problems.solved]),
-            )
-
         if share := self.validation_fraction or 0.1 * (self.stop == "validation"):
             used = np.flatnonzero(costs)
             held = used[hold_out(codes[used], share, settings.seed)]
@@ -292,25 +300,27 @@ class SGDSVC(Classifier, LinearAttributes):
                 raise ValueError("There are too few rows to hold any out for validation.")
             costs[held], rows = 0, data.X[held]
 
-            def validate(epoch: Epoch) -> float:
-                right = model_at(epoch).scores(rows, then=problems.coding.winners) == codes[held]
-                return float(np.average(right, weights=problems.weights[held]))
+            def validate(weights: Floats, intercepts: Floats) -> float:
+                model = LinearModel(
+                    weights=problems.spread_coefficients(weights[problems.solved]),
+                    intercepts=problems.spread_intercepts(intercepts[problems.solved]),
+                )
+                winners = model.scores(rows, then=problems.coding.winners)
+                return float(np.average(winners == codes[held], weights=problems.weights[held]))
 
         own, signs = problems.coding.by_class
         by_class = np.bincount(codes, costs, problems.n_classes).repeat(own.shape[1])
         totals = problems.spread(np.bincount(own.ravel(), by_class)[problems.solved])
         with settings.team() as team:
-            lesson, schedule = Lesson(codes, costs, own, signs), self._schedule(len(codes))
-            result = minimise(data.X, lesson, totals, schedule, settings.control(team), validate)
+            labels, schedule = Labels(codes, costs, own, signs), self._schedule(len(codes))
+            result = minimise(data.X, labels, totals, schedule, settings.control(team), validate)
         self.__dict__.setdefault("history_", result.history)  # calibration's refits come later
-        model, epochs = model_at(result.last), len(result.history["objective"])
-        nothing: NDArray[Any] = np.empty(0)
-        bounds = Certificate(result.last.objective, math.nan, 1.0)
-        limit = "max_time" if time.monotonic() >= settings.deadline else "max_epochs"
-        solution = Solution(nothing, nothing, nothing, math.nan, bounds, result.converged, epochs)
-        with np.errstate(divide="ignore"):
-            margins = 2 / np.linalg.norm(model.weights, axis=1)
-        return Fit(model, [solution._replace(method="sgd", limit=limit)], epochs, margins)
+        trained = BinaryProblems(problems.coding, codes, costs, np.ones(problems.n_classes))
+        tasks = trained.tasks(partial(classification, C=1.0))
+        solutions = certify(data.X, tasks, result, schedule, settings)
+        weights = problems.spread_coefficients([each.weights for each in solutions])
+        model = LinearModel(weights=weights, intercepts=problems.intercepts(solutions))
+        return Fit(model, solutions, solutions[0].iterations, problems.margins(solutions))
 
     def _schedule(self, n_rows: int) -> Schedule:
         rate, decay = (

@@ -24,7 +24,7 @@ from widemargin.estimators.inputs import check_batch
 from widemargin.estimators.multiclass import check_labels, encode, places_of
 from widemargin.estimators.parameters import POSITIVE, RULES, SIZE, check_parameters, one_of
 from widemargin.estimators.weights import check_weights
-from widemargin.online.learners import Learners, Temper, learn_rows, score_rows
+from widemargin.online.learners import Learners, OnlineSettings, learn_rows, score_rows
 from widemargin.online.monitor import Monitor
 from widemargin.selection.answers import Answers
 
@@ -145,23 +145,23 @@ class OnlineSVC(ClassifierMixin, BaseEstimator):
 
     @lazy
     def decision_function(self, X: ArrayLike) -> Floats:
-        """With two classes, a score that is positive for `classes_[1]`; else one for each class."""
+        """Return a score for each class or, with two, one that is positive for `classes_[1]`."""
         return self._answers(X).decisions
 
     @lazy
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The class with the highest score for each row."""
+        """Return the class with the highest score for each row."""
         answers = self._answers(X)
         return answers.classes[answers.winners]
 
     @property
     def metrics_(self) -> dict[str, float]:
-        """Of the latest rows."""
+        """The metrics of the latest rows."""
         return self.monitor_.rolling(len(self.classes_))
 
     @property
     def drifts_(self) -> list[int]:
-        """The rows that had been scored at each."""
+        """The number of rows that had been scored at each of the latest drifts."""
         return self.monitor_.drifts
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -182,16 +182,20 @@ class OnlineSVC(ClassifierMixin, BaseEstimator):
     def _begin(self, X: Matrix) -> np.random.RandomState:
         check_parameters(self, _RULES)
         random, columns = check_random_state(self.random_state or 0), X.shape[1]
-        waves = np.zeros((0, 0))
+        frequencies = np.zeros((0, 0))
         if self.kernel == "rbf":
             if columns * self.n_components > 10**8:
                 raise ValueError(
                     f"{columns:,} features are too many for kernel='rbf'; use 'linear'."
                 )
             gamma = 1 / columns if self.gamma == "scale" else float(self.gamma)
-            waves = math.sqrt(2 * gamma) * random.standard_normal((self.n_components, columns + 1))
-            waves[:, -1] = random.uniform(0, 2 * math.pi, self.n_components)
-        self.learners_ = Learners.start(columns, self.kernel == "rbf" or not sp.issparse(X), waves)
+            frequencies = math.sqrt(2 * gamma) * random.standard_normal(
+                (self.n_components, columns + 1)
+            )
+            frequencies[:, -1] = random.uniform(0, 2 * math.pi, self.n_components)
+        self.learners_ = Learners.start(
+            columns, self.kernel == "rbf" or not sp.issparse(X), frequencies
+        )
         self.monitor_ = Monitor()
         return random  # type: ignore[no-any-return]
 
@@ -206,7 +210,7 @@ class OnlineSVC(ClassifierMixin, BaseEstimator):
         return rows
 
     def _admit(self, labels: NDArray[Any]) -> Indices:
-        """Their places in `classes_`, which grows if some are new."""
+        """Return the labels' places in `classes_`, which grows if some are new."""
         old = vars(self).get("classes_", labels[:0])
         if (codes := places_of(labels, old)) is not None:
             return codes
@@ -230,24 +234,29 @@ class OnlineSVC(ClassifierMixin, BaseEstimator):
 
     def _class_scores(self, rows: Rows) -> Floats:
         state, scores = self._state(rows), np.empty((rows.n_rows, len(self.classes_)))
-        score_rows(rows, state, self._temper(), state.room(), scores)
+        score_rows(rows, state, self._settings(), state.workspace(), scores)
         return scores
 
     def _learn(
         self, rows: Rows, order: Indices, codes: Indices, weights: Floats, alarms: Flags
     ) -> None:
         state = self._state(rows)
-        work = (len(state.waves) + 6 * len(state.ages)) * (mean_length(rows) + 20)
-        step = 1 + int(STEP_WORK / (work + 6 * len(state.ages) * len(state.waves)))
+        work = (len(state.frequencies) + 6 * len(state.ages)) * (mean_length(rows) + 20)
+        step = 1 + int(STEP_WORK / (work + 6 * len(state.ages) * len(state.frequencies)))
         for first in range(0, len(order), step):
             some = order[first : first + step]
-            learn_rows(rows, some, codes, weights, state, self._temper(), state.room(), alarms)
+            learn_rows(
+                rows, some, codes, weights, state, self._settings(), state.workspace(), alarms
+            )
 
     def _state(self, rows: Rows) -> Learners:
         state = self.learners_
-        if state.weights.shape[1:] != (len(self.classes_), len(state.waves) or rows.n_features):
+        if state.weights.shape[1:] != (
+            len(self.classes_),
+            len(state.frequencies) or rows.n_features,
+        ):
             raise ValueError("The model's weights do not match its classes and features.")
         return state
 
-    def _temper(self) -> Temper:
-        return Temper(float(self.C), float(self.memory), self._scaled)
+    def _settings(self) -> OnlineSettings:
+        return OnlineSettings(float(self.C), float(self.memory), self._scaled)

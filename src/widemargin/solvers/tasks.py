@@ -41,7 +41,7 @@ class Tasks(NamedTuple):
         """Just this one."""
         return cls(np.array([len(problem.ids)]), np.zeros(1, np.intp), lambda _: problem)
 
-    def take(self, some: slice) -> "Tasks":
+    def take(self, some: slice | Indices) -> "Tasks":
         """Some of them."""
         return self._replace(sizes=self.sizes[some], keys=self.keys[some])
 

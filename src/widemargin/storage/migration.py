@@ -18,6 +18,8 @@ from widemargin.models.kernel import CustomKernelModel, KernelModel
 from widemargin.models.linear import LinearModel
 from widemargin.models.support import Support
 from widemargin.online.drift import DETECTOR
+from widemargin.online.learners import COUNTERS
+from widemargin.solvers.stochastic.stream import ROW_SUMS
 from widemargin.storage.classes import put_together
 
 Attributes = dict[str, Any]
@@ -44,16 +46,17 @@ def _upgrade(stored: Mapping[str, Any]) -> Any:
         names = [
             "weights",
             "intercepts",
-            "owed",
+            "pending_penalty",
             "ages",
             "means",
             "variances",
-            "waves",
-            "clocks",
+            "frequencies",
+            "counters",
             "detector",
         ]
         learners = dict(zip(names, state["_learners"], strict=True))
         learners["detector"] = learners["detector"].view(DETECTOR)
+        learners["counters"] = learners["counters"].view(COUNTERS)
         state["learners_"] = put_together("Learners", {}, learners)
     elif name == "Encoder" and state:
         state["limits_"] = None
@@ -77,8 +80,9 @@ def _svm_fields(name: str, parameters: Attributes, state: Attributes) -> Attribu
         fields["coding_"], paired = coding, coding.paired and name != "NystroemSVC"
     fields["model_"] = _model(parameters, state, paired)
     if "_stream" in state:
-        names = ("pending_penalty", "total_costs", "row_statistics")
+        names = ("pending_penalty", "total_costs", "rows")
         sums = dict(zip(names, state["_stream"][2:], strict=True))
+        sums["rows"] = sums["rows"].view(ROW_SUMS)
         fields["sums_"] = put_together("RunningSums", {}, sums)
     if "_latest" in state:
         recent = dict(zip(("scores", "codes", "weights", "unused"), state["_latest"], strict=True))

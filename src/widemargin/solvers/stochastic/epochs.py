@@ -1,4 +1,9 @@
-"""Run stochastic gradient descent epoch by epoch, until a stopping rule holds."""
+"""Run epochs of stochastic gradient descent, and measure the model that each leaves.
+
+Without a given learning rate, each column's step is divided by its curvature. That is done by
+scaling the working copy, and leaves the objective as it is. Short epochs run in blocks, so that
+Python costs little beside them.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,21 +14,22 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.compute.rows import DenseRows, Rows, column_squares, mean_length
+from widemargin.compute.jit import compiled
+from widemargin.compute.lanes import at
+from widemargin.compute.rows import DenseRows, Rows, column_squares, dot, mean_length
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
 from widemargin.compute.working_copy import Layout
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import ScalingError
-from widemargin.solvers.stochastic.steps import Learner, Lesson, Pace, run_stretches, sum_losses
+from widemargin.solvers.stochastic.steps import Labels, Models, StepSize, descend, shrink
 
-BOLDNESS = 0.35  # a first step moves its own row's score by this much
+FIRST_MOVE = 0.35  # of a row's own score, by a first step
 CURVATURE = 0.1  # of the mean loss, which is what a column's size is weighed against
-COOLING = 7.0  # the step falls by e to this power over the planned epochs
+COOLING = 7.0  # the rate falls by e to this power over the planned epochs
 PLANNED_STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2e6, 60, 1000
 LANES = 8
-SHORTEST_STRETCH = 128  # rows; fewer would spend the time on the penalty
-DIVERGED = 10.0  # times the objective of w = 0
+SHORTEST_INTERVAL = 128  # rows between the penalty's steps; fewer would spend the time on those
 
 
 @dataclass(frozen=True)
@@ -41,77 +47,146 @@ class Schedule:
     intercept: bool
 
 
-class Epoch(NamedTuple):
-    """The models after an epoch, for the caller's own features."""
+class Epochs(NamedTuple):
+    """The results of some epochs in a row. Each array's first axis is the epoch."""
 
-    weights: Floats
+    weights: Floats  # [epoch, problem, feature]
     intercepts: Floats
-    objective: float
-    step: float
+    rates: Floats
+    objectives: Floats
 
 
-class Descent(NamedTuple):
-    """The result of a run."""
+class _Plan(NamedTuple):
+    """What stays the same in all of one thread's epochs."""
 
-    last: Epoch
-    history: dict[str, Floats]
-    converged: bool
+    problems: Indices  # those that the thread learns
+    penalties: Floats  # of each scaled column
+    intercept_share: float  # of the learning rate
+    batch: int
+    interval: int  # rows between the penalty's steps
+    average: bool
+    slopes: Floats  # workspace
 
 
-def stretch_for(rows: Rows) -> int:
-    """The rows after which a pass over all weights costs little beside them."""
-    return int(8 * rows.n_features / (mean_length(rows) or 1.0)) + SHORTEST_STRETCH
+class Descent:
+    """A run of SGD on a scaled working copy."""
 
-
-def minimise(
-    X: Matrix,
-    lesson: Lesson,
-    total_costs: Floats,
-    schedule: Schedule,
-    control: Control,
-    validate: Callable[[Epoch], float] | None,
-) -> Descent:
-    """`total_costs` has each problem's, and 0 for one to leave out. `validate` gives a score."""
-    run, records = _Run(X, lesson, total_costs, schedule, control), []
-    best, quiet, kept, before = -math.inf, 0, None, None
-    for epoch in run.epochs():
-        score = validate(epoch) if validate else math.nan
-        records.append((epoch.objective, epoch.step, score))
-        if not math.isfinite(epoch.objective):
-            break
-        if schedule.stop == "validation":
-            quiet = 0 if score > best + control.tol else quiet + 1
-            kept, best = (epoch, score) if score >= best else (kept, best)
-        else:
-            small = before is not None and _change(before, epoch, schedule.stop) <= control.tol
-            quiet, kept, before = small * (quiet + 1), epoch, epoch
-        if quiet >= schedule.patience or control.exhausted(len(records)):
-            break
-        if control.report is not None:
-            control.report(min(len(records) / run.planned, 1.0))
-    if kept is None or not epoch.objective <= DIVERGED * total_costs.sum():
-        if schedule.learning_rate is None:
+    def __init__(self, X: Matrix, labels: Labels, total_costs: Floats, schedule: Schedule) -> None:
+        """`total_costs` has each problem's, and 0 for a problem to leave out."""
+        self._labels, self._total_costs, self._schedule = labels, total_costs, schedule
+        self._ids = ids = np.flatnonzero(labels.costs > 0)
+        layout, costs = Layout.choose(X, shift=schedule.intercept), labels.costs[ids]
+        with np.errstate(over="ignore"):
+            rows, self._centre = layout.rows(X, np.float32), layout.centre
+        squares = column_squares(rows, ids, costs)
+        if not squares.sum() < 1e150:
             raise ScalingError
-        raise ValueError(
-            f"SGD diverged: after {len(records)} epochs the objective is {epoch.objective:.3g}, "
-            f"where w = 0 has {total_costs.sum():.3g}. Lower learning_rate to about "
-            f"{run.suited_step:.1g} or leave it out, or apply feature scaling."
+        self._scales = np.ones(len(squares))
+        if schedule.learning_rate is None and squares.any():
+            self._scales = 1 / np.sqrt(1 + CURVATURE * squares)
+            self._scales *= math.sqrt(squares.sum() / (squares @ self._scales**2))
+        self._rows = _scaled(rows, self._scales.astype(np.float32))
+        self._batch, mean_norm = min(schedule.batch, len(ids)), squares.sum() / costs.sum() or 1.0
+        share = max(mean_norm / max(mean_length(rows), 1.0), 0.1 / costs.sum())
+        self._intercept_share = share if schedule.intercept else 0.0
+        curvature = costs @ (costs / costs.sum()) * (mean_norm + self._intercept_share)
+        self.suited_rate = FIRST_MOVE * math.sqrt(self._batch) / curvature
+        wanted = np.clip(PLANNED_STEPS * self._batch / len(ids), FEWEST_EPOCHS, MOST_EPOCHS)
+        self.planned_epochs = schedule.max_epochs or int(wanted)
+        self._row_work = labels.problems.shape[1] * (mean_length(self._rows) + 20)
+
+    def run(self, control: Control, one_by_one: bool) -> Iterator[Epochs]:
+        """Yield blocks of epochs, for the caller's own features.
+
+        While a block is being run, other threads measure the last and shuffle for the next.
+        """
+        ids, seed, count = self._ids, control.seed << 20, len(self._total_costs)
+        models, work = self._first_models(control.seed), len(ids) * self._row_work
+        team = control.team.subteam(control.team.size if work > SHARE_WORK else 1)
+        shares = np.array_split(np.flatnonzero(self._total_costs), min(team.size, count))
+        plans = [(self._labels_of(problems), self._plan(problems)) for problems in shares]
+        labels = self._labels_of(np.concatenate(shares))
+        pieces = np.array_split(ids, max(len(shares), int(work / STEP_WORK)))
+        rates = self._rates(self._schedule.max_epochs or 3 * self.planned_epochs)
+        size = 1 if one_by_one else max(1, int(SHARE_WORK / (work + models.weights.size)))
+        orders, next_orders = np.empty((2, min(size, len(rates)), len(ids)), np.intp)
+        _shuffle_each(ids, seed, orders)
+
+        def measure(block: Epochs | None, *other_jobs: Callable[[], None]) -> list[Epochs]:
+            """Run the jobs, and beside them measure the block if there is one."""
+            jobs = [partial(_losses, self._rows, labels, some, block) for some in pieces if block]
+            results = team.map(lambda job: job(), [*other_jobs, *jobs])
+            return [self._finished(block, sum(results[len(other_jobs) :]))] if block else []
+
+        with team:
+            waiting = None
+            for first in range(0, len(rates), size):
+                own = rates[first : first + size]
+                weights = np.zeros((len(own), *models.weights.shape))
+                block = Epochs(weights, np.zeros((len(own), count)), own, np.empty(0))
+                jobs = [partial(self._learn, *each, orders, models, block, team) for each in plans]
+                jobs.append(partial(_shuffle_each, ids, seed + first + size, next_orders))
+                yield from measure(waiting, *jobs)
+                waiting, orders, next_orders = block, next_orders, orders
+                if team.size == 1 or first + size >= len(rates):
+                    yield from measure(block)
+                    waiting = None
+
+    def _first_models(self, seed: int) -> Models:
+        shape = len(self._total_costs), self._rows.n_features
+        size = min(math.sqrt(self.suited_rate * self._labels.costs.max()), self._total_costs.max())
+        weights = np.random.default_rng(seed).standard_normal(shape)
+        weights *= 1e-3 * size / math.sqrt(shape[1])
+        return Models(weights, np.zeros(shape[0]), np.zeros(shape[0]), self._total_costs)
+
+    def _labels_of(self, problems: Indices) -> Labels:
+        chosen = np.zeros(len(self._total_costs), bool)
+        chosen[problems], every = True, self._labels.problems
+        return self._labels._replace(problems=np.where(chosen[every], every, -1))
+
+    def _plan(self, problems: Indices) -> _Plan:
+        rows, batch, turns = self._rows, self._batch, self._labels.problems.shape[1]
+        # After this many rows, a pass over all weights costs little beside them.
+        interval = int(8 * rows.n_features / (mean_length(rows) or 1.0)) + SHORTEST_INTERVAL
+        interval = min(interval * max(1, len(self._total_costs) // turns), len(self._ids) // 8)
+        penalties = np.zeros(rows.n_features)
+        penalties[: len(self._scales)] = self._scales**2
+        return _Plan(
+            problems=problems,
+            penalties=penalties,
+            intercept_share=float(self._intercept_share),
+            batch=batch,
+            interval=batch * max(1, interval // batch),
+            average=self._schedule.average,
+            slopes=np.empty((batch, turns)),
         )
-    names = ("objective", "learning_rate", "validation_score")
-    history = dict(zip(names, np.array(records).T.copy(), strict=True))
-    return Descent(kept, history, quiet >= schedule.patience)
 
+    def _rates(self, count: int) -> Floats:
+        schedule, epochs = self._schedule, np.arange(count)
+        first, decay = schedule.learning_rate or self.suited_rate, schedule.decay
+        if schedule.kind == "constant":
+            return np.full(count, schedule.learning_rate or first / 100)
+        if schedule.kind == "inverse":
+            return first / (1 + epochs * (100 / self.planned_epochs if decay is None else decay))
+        decay = COOLING / self.planned_epochs if decay is None else decay
+        return np.asarray(first * np.exp(-decay * epochs))
 
-def _change(before: Epoch, after: Epoch, of: str) -> float:
-    if of == "objective":
-        return abs(before.objective - after.objective) / (after.objective or 1.0)
-    return float(
-        np.linalg.norm(after.weights - before.weights) / (np.linalg.norm(after.weights) or 1.0)
-    )
+    def _learn(
+        self, labels: Labels, plan: _Plan, orders: Indices, models: Models, out: Epochs, team: Team
+    ) -> None:
+        step = plan.interval * (1 + int(STEP_WORK / (plan.interval * self._row_work)))
+        for first in range(0, orders.shape[1], step):  # a block of several epochs is one piece
+            team.checkpoint()
+            _learn(self._rows, labels, plan, orders, (first, first + step), models, out)
+
+    def _finished(self, block: Epochs, losses: Floats) -> Epochs:
+        w = block.weights[:, :, : len(self._scales)] * self._scales
+        objectives = np.einsum("ekj,ekj->e", w, w) / 2 + losses
+        return Epochs(w, block.intercepts - w @ self._centre, block.rates, objectives)
 
 
 def _scaled(rows: Rows, factors: Floats) -> Rows:
-    """Dense rows are padded to whole vectors: a step waits for the last, so odd ends cost much."""
+    """Scale the columns. Dense rows are padded to whole vectors, because odd ends delay a step."""
     if not isinstance(rows, DenseRows):
         return rows._replace(values=rows.values * factors.take(rows.columns))
     values = np.zeros((rows.n_rows, -(-rows.n_features // LANES) * LANES), np.float32)
@@ -119,132 +194,57 @@ def _scaled(rows: Rows, factors: Floats) -> Rows:
     return DenseRows(values, *values.shape)
 
 
-class _Run:
-    """Without a given learning rate, each column's step is divided by its curvature.
+@compiled
+def _shuffle_each(ids: Indices, seed: int, orders: Indices) -> None:
+    for epoch in range(len(orders)):
+        shuffle(ids, seed + epoch, orders[epoch])
 
-    That is done by scaling the working copy, and leaves the objective as it is.
-    """
 
-    def __init__(
-        self, X: Matrix, lesson: Lesson, total_costs: Floats, schedule: Schedule, control: Control
-    ) -> None:
-        self.lesson, self.total_costs, self.schedule = lesson, total_costs, schedule
-        self.control, self.ids = control, np.flatnonzero(lesson.costs > 0)
-        layout, costs = Layout.choose(X, shift=schedule.intercept), lesson.costs[self.ids]
-        with np.errstate(over="ignore"):
-            rows, self.centre = layout.rows(X, np.float32), layout.centre
-        squares = column_squares(rows, self.ids, costs)
-        if not squares.sum() < 1e150:
-            raise ScalingError
-        self.scales = np.ones(len(squares))
-        if schedule.learning_rate is None and squares.any():
-            self.scales = 1 / np.sqrt(1 + CURVATURE * squares)
-            self.scales *= math.sqrt(squares.sum() / (squares @ self.scales**2))
-        self.rows = _scaled(rows, self.scales.astype(np.float32))
-        self.penalties = np.pad(self.scales**2, (0, self.rows.n_features - len(squares)))
-        self.batch = min(schedule.batch, len(self.ids))
-        mean_norm = squares.sum() / costs.sum() or 1.0
-        self.intercept_share = schedule.intercept * mean_norm / max(mean_length(rows), 1.0)
-        self.intercept_share = max(self.intercept_share, schedule.intercept * 0.1 / costs.sum())
-        typical_cost = costs @ (costs / costs.sum())
-        bold = (
-            BOLDNESS * math.sqrt(self.batch) / (typical_cost * (mean_norm + self.intercept_share))
-        )
-        self.suited_step = bold
-        wanted = np.clip(PLANNED_STEPS * self.batch / len(self.ids), FEWEST_EPOCHS, MOST_EPOCHS)
-        self.planned = schedule.max_epochs or int(wanted)
+@compiled
+def _learn(
+    rows: Rows,
+    labels: Labels,
+    plan: _Plan,
+    orders: Indices,
+    piece: tuple[int, int],
+    models: Models,
+    out: Epochs,
+) -> None:
+    """Learn a piece of each epoch's order, and let `out` hold the mean or the last model."""
+    for epoch in range(len(out.rates)):
+        rate, order = out.rates[epoch], orders[epoch, piece[0] : piece[1]]
+        size = StepSize(rate, rate * plan.intercept_share, plan.batch)
+        for first in range(0, len(order), plan.interval):
+            some = order[first : first + plan.interval]
+            descend(rows, labels, some, models, size, plan.slopes)
+            kept, share = (1.0, len(some) / orders.shape[1]) if plan.average else (0.0, 1.0)
+            for k in plan.problems:
+                w, result = models.weights[k], out.weights[epoch, k]
+                shrink(w, models.pending_penalty[k] / models.total_costs[k], plan.penalties)
+                models.pending_penalty[k] = 0
+                for j in range(len(w)):
+                    result[j] = kept * result[j] + share * w[j]
+                b = out.intercepts[epoch]
+                b[k] = kept * b[k] + share * models.intercepts[k]
 
-    def epochs(self) -> Iterator[Epoch]:
-        """While an epoch is being run, other threads measure the last and shuffle for the next."""
-        lesson, ids, seed = self.lesson, self.ids, self.control.seed
-        count, spread = len(self.total_costs), math.sqrt(self.suited_step * lesson.costs.max())
-        work = len(ids) * lesson.problems.shape[1] * (mean_length(self.rows) + 20)
-        team = self.control.team.subteam(self.control.team.size if work > SHARE_WORK else 1)
-        start = np.random.default_rng(seed).standard_normal((count, self.rows.n_features))
-        start *= 1e-3 * min(spread, self.total_costs.max()) / math.sqrt(self.rows.n_features)
-        learner = Learner(start, np.zeros(count), np.zeros(count))
-        shares = [
-            (
-                mine,
-                lesson._replace(
-                    problems=np.where(np.isin(lesson.problems, mine), lesson.problems, -1)
-                ),
-            )
-            for mine in np.array_split(np.flatnonzero(self.total_costs), min(team.size, count))
-        ]
-        lesson = lesson._replace(problems=np.maximum.reduce([own.problems for _, own in shares]))
-        pieces = np.array_split(ids, max(len(shares), int(work / STEP_WORK)))
-        (order, following), done = np.empty((2, len(ids)), np.intp), None
-        shuffle(ids, seed << 20, order)
-        limit = self.schedule.max_epochs or 3 * self.planned
-        with team:
-            for number in range(limit + 1):
-                sums, step = Learner(*map(np.zeros_like, learner)), self._step(number)
-                jobs: list[Callable[[], float | None]] = []
-                if number < limit:
-                    pace = Pace(step, step * self.intercept_share, self.batch)
-                    jobs += [
-                        partial(self._learn, *each, order, learner, pace, sums, team)
-                        for each in shares
-                    ]
-                    jobs += [partial(shuffle, ids, (seed << 20) + number + 1, following)]
-                if done is not None:
-                    jobs += [partial(sum_losses, self.rows, lesson, some, done) for some in pieces]
-                losses = sum(filter(None, team.map(lambda job: job(), jobs)))
-                if done is not None:
-                    w = done.weights[:, : len(self.scales)] * self.scales
-                    w[self.total_costs == 0] = 0
-                    objective = float(np.vdot(w, w)) / 2 + losses
-                    yield Epoch(
-                        w, done.intercepts - w @ self.centre, objective, self._step(number - 1)
-                    )
-                mean = self.schedule.average
-                done = Learner(
-                    *(
-                        a / len(ids) if mean else b.copy()
-                        for a, b in zip(sums, learner, strict=True)
-                    )
-                )
-                order, following = following, order
 
-    def _step(self, epoch: int) -> float:
-        schedule, first = self.schedule, self.schedule.learning_rate or self.suited_step
-        if schedule.kind == "inverse":
-            return first / (
-                1 + epoch * (100 / self.planned if schedule.decay is None else schedule.decay)
-            )
-        if schedule.kind == "constant":
-            return schedule.learning_rate or first / 100
-        decay = COOLING / self.planned if schedule.decay is None else schedule.decay
-        return first * math.exp(-decay * epoch)
+def _losses(rows: Rows, labels: Labels, ids: Indices, block: Epochs) -> Floats:
+    """Return each epoch's loss over these rows and all their problems."""
+    losses = np.empty(len(block.rates))
+    _write_losses(rows, labels, ids, block, losses)
+    return losses
 
-    def _learn(
-        self,
-        mine: Indices,
-        lesson: Lesson,
-        order: Indices,
-        learner: Learner,
-        pace: Pace,
-        sums: Learner,
-        team: Team,
-    ) -> None:
-        turns = lesson.problems.shape[1]
-        wanted = stretch_for(self.rows) * max(1, len(self.total_costs) // turns)
-        stretch = self.batch * max(1, min(wanted, len(order) // 8) // self.batch)
-        size = stretch * (1 + int(STEP_WORK / (stretch * turns * (mean_length(self.rows) + 20))))
-        room = np.empty((self.batch, turns))
-        for first in range(0, len(order), size):
-            team.checkpoint()
-            run_stretches(
-                self.rows,
-                lesson,
-                order[first : first + size],
-                learner,
-                pace,
-                room,
-                stretch,
-                mine,
-                self.total_costs,
-                self.penalties,
-                sums,
-            )
+
+@compiled
+def _write_losses(rows: Rows, labels: Labels, ids: Indices, block: Epochs, losses: Floats) -> None:
+    turns = labels.problems.shape[1]
+    for epoch in range(len(losses)):
+        weights, intercepts, total = block.weights[epoch], block.intercepts[epoch], 0.0
+        for i in ids:
+            own = at(labels.codes, i) * turns
+            for turn in range(own, own + turns):
+                k = at(labels.problems, turn)
+                if k >= 0:
+                    score = dot(rows, i, weights[np.uint64(k)]) + at(intercepts, k)
+                    total += at(labels.costs, i) * max(1 - at(labels.signs, turn) * score, 0.0)
+        losses[epoch] = total

@@ -10,139 +10,98 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled, inline, inner
+from widemargin.compute.jit import inline, inner
 from widemargin.compute.lanes import at, prefetch
 from widemargin.compute.rows import Rows, axpy, dot, fetch
 
 AHEAD = 8  # rows that are being fetched while one is learnt
 
 
-class Lesson(NamedTuple):
+class Labels(NamedTuple):
     """Each row's class and cost, and the binary problems that a row of each class is part of."""
 
     codes: Indices
     costs: Floats  # C times the row's weight
-    problems: Indices  # [class, turn]
+    problems: Indices  # [class, turn]; a negative entry is skipped
     signs: Floats  # [class, turn]
 
 
-class Learner(NamedTuple):
-    """The models, a row for each binary problem."""
+class Models(NamedTuple):
+    """The models that are being learnt, a row for each binary problem."""
 
     weights: Floats
     intercepts: Floats
-    owed: Floats  # Σ step · cost of the rows whose share of the penalty is still to be taken
+    pending_penalty: Floats  # Σ rate · cost of the rows whose share of the penalty is not yet taken
+    total_costs: Floats  # Σ cost of the problem's rows
 
 
-class Pace(NamedTuple):
-    """How steps are taken."""
+class StepSize(NamedTuple):
+    """The learning rates, and the rows whose gradients are averaged for a step."""
 
-    step: float
-    intercept_step: float
+    rate: float
+    intercept_rate: float
     batch: int
 
 
 @inline
-def pull(rows: Rows, i: int, sign: float, w: Floats, b: float) -> float:
-    """The hinge's slope by the score, negated: the row's sign if it violates the margin."""
+def hinge_slope(rows: Rows, i: int, sign: float, w: Floats, b: float) -> float:
+    """Return minus the hinge's slope by the score: the row's sign if it violates the margin."""
     return sign if sign * (dot(rows, i, w) + b) < 1 else 0.0
 
 
 @inner
-def descend(
-    rows: Rows, lesson: Lesson, order: Indices, learner: Learner, pace: Pace, room: Floats
-) -> None:
-    """A step for each batch of `order`, along the mean of its rows' gradients at one model.
+def shrink(w: Floats, amount: float, penalties: Floats | None) -> None:
+    """Take a step of this `amount` on ½ Σ penalty_j w_j², where None is a penalty of 1 for all.
 
-    A negative place in `lesson.problems` is another thread's. `room` holds a batch's pulls.
+    The step is implicit, so it cannot overshoot however many have been saved up.
     """
-    weights, intercepts, owed = learner
-    turns, last = lesson.problems.shape[1], len(order) - 1
-    if pace.batch == 1:
-        for place in range(len(order)):
-            i, coming = order[place], order[min(place + AHEAD, last)]
-            fetch(rows, coming)
-            prefetch(lesson.codes, coming)
-            prefetch(lesson.costs, coming)
-            own, cost = at(lesson.codes, i) * turns, at(lesson.costs, i)
-            for turn in range(own, own + turns):
-                if at(lesson.problems, turn) >= 0:
-                    k = np.uint64(at(lesson.problems, turn))
-                    owed[k] += pace.step * cost
-                    force = pull(rows, i, at(lesson.signs, turn), weights[k], intercepts[k])
-                    if force != 0:
-                        axpy(rows, i, pace.step * cost * force, weights[k])
-                        intercepts[k] += pace.intercept_step * cost * force
-    else:
-        _descend_in_batches(rows, lesson, order, learner, pace, room)
+    for j in range(len(w)):
+        w[j] *= 1 / (1 + amount * (1.0 if penalties is None else penalties[j]))
+
+
+@inner
+def descend(
+    rows: Rows, labels: Labels, order: Indices, models: Models, size: StepSize, slopes: Floats
+) -> None:
+    """Take a step on the loss for each batch of `order`. `slopes` is workspace for a batch."""
+    if size.batch > 1:
+        _descend_in_batches(rows, labels, order, models, size, slopes)
+        return
+    weights, intercepts, pending_penalty, _ = models
+    turns, last = labels.problems.shape[1], len(order) - 1
+    for place in range(len(order)):
+        i, coming = order[place], order[min(place + AHEAD, last)]
+        fetch(rows, coming)
+        prefetch(labels.codes, coming)
+        prefetch(labels.costs, coming)
+        own, cost = at(labels.codes, i) * turns, at(labels.costs, i)
+        for turn in range(own, own + turns):
+            if at(labels.problems, turn) >= 0:
+                k = np.uint64(at(labels.problems, turn))
+                pending_penalty[k] += size.rate * cost
+                slope = hinge_slope(rows, i, at(labels.signs, turn), weights[k], intercepts[k])
+                if slope != 0:
+                    axpy(rows, i, size.rate * cost * slope, weights[k])
+                    intercepts[k] += size.intercept_rate * cost * slope
 
 
 @inner
 def _descend_in_batches(
-    rows: Rows, lesson: Lesson, order: Indices, learner: Learner, pace: Pace, room: Floats
+    rows: Rows, labels: Labels, order: Indices, models: Models, size: StepSize, slopes: Floats
 ) -> None:
-    weights, intercepts, owed = learner
-    for first in range(0, len(order), pace.batch):
-        batch = order[first : first + pace.batch]
-        for moving in range(2):
+    weights, intercepts, pending_penalty, _ = models
+    for first in range(0, len(order), size.batch):
+        batch = order[first : first + size.batch]
+        for moving in range(2):  # all slopes are taken at one model, before it moves
             for place in range(len(batch)):
                 i = batch[place]
-                own, cost = lesson.codes[i], lesson.costs[i] / pace.batch
-                for turn in range(room.shape[1]):
-                    k = lesson.problems[own, turn]
+                own, cost = labels.codes[i], labels.costs[i] / size.batch
+                for turn in range(slopes.shape[1]):
+                    k = labels.problems[own, turn]
                     if k >= 0 and not moving:
-                        sign = lesson.signs[own, turn]
-                        room[place, turn] = cost * pull(rows, i, sign, weights[k], intercepts[k])
-                        owed[k] += pace.step * cost
-                    elif k >= 0 and room[place, turn] != 0:
-                        axpy(rows, i, pace.step * room[place, turn], weights[k])
-                        intercepts[k] += pace.intercept_step * room[place, turn]
-
-
-@inline
-def settle(learner: Learner, k: int, total_cost: float, penalties: Floats) -> None:
-    """Take the penalty's steps that problem k owes. The implicit form cannot overshoot."""
-    w, share = learner.weights[k], learner.owed[k] / total_cost
-    for j in range(len(w)):
-        w[j] /= 1 + share * penalties[j]
-    learner.owed[k] = 0
-
-
-@compiled
-def run_stretches(
-    rows: Rows,
-    lesson: Lesson,
-    order: Indices,
-    learner: Learner,
-    pace: Pace,
-    room: Floats,
-    stretch: int,
-    mine: Indices,
-    total_costs: Floats,
-    penalties: Floats,
-    sums: Learner,
-) -> None:
-    """`descend`; after each `stretch`, settle the problems `mine` and add them to `sums`."""
-    for first in range(0, len(order), stretch):
-        some = order[first : first + stretch]
-        descend(rows, lesson, some, learner, pace, room)
-        for k in mine:
-            settle(learner, k, total_costs[k], penalties)
-            w, total = learner.weights[k], sums.weights[k]
-            for j in range(len(w)):
-                total[j] += len(some) * w[j]
-            sums.intercepts[k] += len(some) * learner.intercepts[k]
-
-
-@compiled
-def sum_losses(rows: Rows, lesson: Lesson, ids: Indices, learner: Learner) -> float:
-    """Over these rows and all their problems."""
-    total, turns = 0.0, lesson.problems.shape[1]
-    for i in ids:
-        own = at(lesson.codes, i) * turns
-        for turn in range(own, own + turns):
-            k = at(lesson.problems, turn)
-            if k >= 0:
-                score = dot(rows, i, learner.weights[np.uint64(k)]) + at(learner.intercepts, k)
-                total += at(lesson.costs, i) * max(1 - at(lesson.signs, turn) * score, 0.0)
-    return total
+                        sign, b = labels.signs[own, turn], intercepts[k]
+                        slopes[place, turn] = cost * hinge_slope(rows, i, sign, weights[k], b)
+                        pending_penalty[k] += size.rate * cost
+                    elif k >= 0 and slopes[place, turn] != 0:
+                        axpy(rows, i, size.rate * slopes[place, turn], weights[k])
+                        intercepts[k] += size.intercept_rate * slopes[place, turn]
