@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,9 +114,10 @@ class Descent:
 
         def measure(block: Epochs | None, *other_jobs: Callable[[], None]) -> list[Epochs]:
             """Run the jobs, and beside them measure the block if there is one."""
-            jobs = [partial(_losses, self._rows, labels, some, block) for some in pieces if block]
-            results = team.map(lambda job: job(), [*other_jobs, *jobs])
-            return [self._finished(block, sum(results[len(other_jobs) :]))] if block else []
+            jobs: list[Callable[[], Any]] = [*other_jobs]
+            jobs += [partial(_losses, self._rows, labels, some, block) for some in pieces if block]
+            losses = team.map(lambda job: job(), jobs)[len(other_jobs) :]
+            return [self._finished(block, np.sum(losses, axis=0))] if block else []
 
         with team:
             waiting = None
