@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.svr import LinearSVR as LinearSVR
     from widemargin.estimators.svr import NuSVR as NuSVR
     from widemargin.features.metric.transformer import LearnedMetric as LearnedMetric
+    from widemargin.features.table_encoder import TableEncoder as TableEncoder
     from widemargin.online.classifier import OnlineSVC as OnlineSVC
     from widemargin.selection.judging import compare as compare
     from widemargin.selection.judging import evaluate as evaluate
@@ -41,6 +42,7 @@ _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "SearchCV": "selection.search",
+    "TableEncoder": "features.table_encoder",
     "ThresholdClassifier": "selection.threshold",
     "cluster": "compute.cluster",
     "compare": "selection.judging",

@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from widemargin.compute.arrays import Floats
 from widemargin.features.text import UNSPACED
 from widemargin.readers.dates import looks_like_date
-from widemargin.readers.names import name_key
+from widemargin.readers.names import fold, name_key
 from widemargin.readers.numbers import MISSING
 from widemargin.readers.table import Table
 
@@ -18,6 +19,7 @@ IDENTIFIER, EMPTY = "identifier", "empty"  # which are left out
 FEW_VALUES = 20  # a column with no more is a category, if it is not all numbers or dates
 MOSTLY = 0.9
 SAMPLE_ROWS = 2000
+_ANSWERS = ("yes", "no", "true", "false")
 _ROW_NAME = re.compile(r"|id|rowid|uuid|unnamed:0")
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
 _DECORATED = re.compile(r"[^\w\s]{0,3} ?\d[\d.,' ]*[^\d\s]{0,12}")  # such as `<5` or `3 kg`
@@ -25,7 +27,7 @@ _TOKEN = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 
 
 def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
-    """The column's kind and, if that is `NUMBER`, its values."""
+    """Return the column's kind and, if that is `NUMBER`, its values."""
     name, (values, wrong) = table.names[place], table.parse(place)
     filled = np.count_nonzero(~np.isnan(values) | wrong)
     if filled == 0:
@@ -35,11 +37,11 @@ def infer_kind(table: Table, place: int) -> tuple[str, Floats | None]:
     if name in table.kinds and not _KEY_NAME.search(name):
         return table.kinds[name], None
     if not wrong.any() and not _KEY_NAME.search(name):
-        return (
-            (IDENTIFIER, None)
-            if len(table.columns) > 2 and _counts_rows(values)
-            else (NUMBER, values)
-        )
+        if _answers_yes_or_no(table.columns[place], values):
+            return CATEGORY, None
+        if len(table.columns) > 2 and _counts_rows(values):
+            return IDENTIFIER, None
+        return NUMBER, values
     cells = [cell for cell in table.distinct(place)[0] if cell.lower() not in MISSING]
     sample, unique = cells[:: 1 + len(cells) // 2000], len(cells) > MOSTLY * filled
     if _KEY_NAME.search(name):
@@ -89,8 +91,17 @@ def is_key_name(name: str) -> bool:
     return bool(_ROW_NAME.fullmatch(name_key(name)) or _KEY_NAME.search(name))
 
 
+def _answers_yes_or_no(cells: pa.ChunkedArray, values: Floats) -> bool:
+    """Say whether 0s and 1s were written as words, so that a later row may hold a third word."""
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return False
+    if not ((values == 0) | (values == 1) | np.isnan(values)).all():
+        return False
+    return any(fold(str(cell)) in _ANSWERS for cell in cells.unique().to_pylist())
+
+
 def _counts_rows(values: Floats) -> bool:
-    """Row numbers give the label away whenever a file was sorted by it."""
+    """Say whether these are row numbers, which give away the label that a file is sorted by."""
     spanned = (
         len(values) >= FEW_VALUES and float(values.max()) - float(values.min()) == len(values) - 1
     )

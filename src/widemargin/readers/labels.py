@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,12 +77,6 @@ def label_key(label: str) -> str:
     key = fold(label).replace("−", "-")
     whole = WHOLE_NUMBER.fullmatch(key)
     return str(int(whole[1])) if whole else key.removesuffix(".") or key
-
-
-@lru_cache(2**14)
-def category_key(cell: str) -> str:
-    """Return the cell's `label_key`, which is empty for any spelling of a missing value."""
-    return "" if fold(cell) in MISSING else label_key(cell)
 
 
 def match_labels(cells: pa.ChunkedArray, spellings: Sequence[str]) -> Labels:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from widemargin.compute.arrays import Matrix
-from widemargin.features.inputs import schema_of
+from widemargin.features.inputs import after_schema, schema_of
 from widemargin.features.schema import Schema
 from widemargin.readers.dialect import Dialect, Expected
 from widemargin.readers.files import Records, read_chunks, read_records
@@ -33,7 +33,7 @@ class Predictor:
     def of(cls, model: Any) -> "Predictor":
         """A model that was fitted in Python reads the columns that it was fitted on."""
         schema = schema_of(model)
-        steps = [(name, step) for name, step in early_steps(model) if step is not schema]
+        steps = after_schema(early_steps(model))
         estimator = final_step(model)
         return cls(schema, steps, estimator, task_of(estimator)(schema))
 

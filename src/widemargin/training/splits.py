@@ -11,8 +11,9 @@ from scipy.special import chdtrc
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.estimators.folds import Split, TimeSplit
 from widemargin.features.choices import Choices
+from widemargin.features.columns import GROUP
 from widemargin.features.dates import PARTS
-from widemargin.features.examples import GROUP, Examples
+from widemargin.features.examples import Examples
 from widemargin.features.fields import Fields
 from widemargin.features.kinds import DATE, FEW_VALUES, MOSTLY, NUMBER
 from widemargin.features.likeness import (

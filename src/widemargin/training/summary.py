@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from widemargin.features.examples import DROPPED, GROUP, WEIGHT, Examples
+from widemargin.features.columns import DROPPED, GROUP, WEIGHT
+from widemargin.features.examples import Examples
 from widemargin.features.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT
 from widemargin.online.monitor import WINDOW, Monitor
 from widemargin.readers.names import listing
@@ -82,6 +83,11 @@ def describe_data(examples: Examples) -> dict[str, str]:
     for kind, title in _TAKEN.items():
         if kind in examples.taken and not (schema.handwriting and kind == NUMBER):
             facts[title] = listing(examples.taken[kind], 12 if kind == NUMBER else 100)
+    if schema.handwriting:
+        general = "edges, colours and layout; --handwriting takes them as characters"
+        facts["Pictures"] = (
+            general if schema.photographs else "handwriting, centred and set upright"
+        )
     return facts | ({"Embedding": schema.embedder.name} if schema.embedder else {})
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.features.choices import Choices, Labelling
-from widemargin.features.examples import GROUP, WEIGHT, Examples, take_examples
+from widemargin.features.columns import GROUP, WEIGHT
+from widemargin.features.examples import Examples, take_examples
 from widemargin.readers.dialect import Dialect
 from widemargin.readers.files import Records, naming, read_records
 from widemargin.readers.frames import is_frame, table_of_frame
@@ -19,6 +20,7 @@ from widemargin.readers.table import Table
 from widemargin.selection.evaluation import Evaluation
 from widemargin.training import passes
 from widemargin.training.judge import judge
+from widemargin.training.pictures import choose_picture_features
 from widemargin.training.predict import Predictor
 from widemargin.training.recipe import Recipe
 from widemargin.training.trainer import Examiner, Trainer, Training
@@ -78,8 +80,10 @@ class Job:
         if is_frame(self._data):
             return take_examples(self._table_of(self._data), choices)
         if self.in_passes:
-            return passes.sample_examples(self.paths, dialect, choices, self._recipe.seed)
-        return read_examples(self.paths, dialect, choices)
+            examples = passes.sample_examples(self.paths, dialect, choices, self._recipe.seed)
+        else:
+            examples = read_examples(self.paths, dialect, choices)
+        return choose_picture_features(examples, choices, self._recipe)
 
     def train(
         self, examples: Examples, tell: Callable[[str], None], verbose: bool = False

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.base import SupportVectorMachine
 from widemargin.estimators.one_class import OneClassSVM
-from widemargin.features.inputs import schema_of
+from widemargin.features.inputs import after_schema, schema_of
 from widemargin.features.schema import Schema
 from widemargin.models.coding import ClassCoding
 from widemargin.selection.pipelines import layers, resamples, unwrap
@@ -38,7 +38,7 @@ class Parts:
         if not isinstance(svm, SupportVectorMachine):
             raise ValueError(f"Cannot export {svm!r}: no other format holds its features.")
         classes = [-1, 1] if isinstance(svm, OneClassSVM) else getattr(svm, "classes_", [])
-        used = [step for _, step in steps if step is not schema and not resamples(step)]
+        used = [step for _, step in after_schema(steps) if not resamples(step)]
         parts = cls(schema, used, svm, np.asarray(classes))
         for layer in layers(model):
             if isinstance(layer, ThresholdClassifier):
