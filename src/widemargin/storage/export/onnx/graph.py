@@ -30,7 +30,7 @@ class _Operator:
     def __init__(self, name: str, reflected: bool = False) -> None:
         self._name, self._order = name, -1 if reflected else 1
 
-    def __get__(self, tensor: "Tensor", _: type) -> Callable[[Any], "Tensor"]:
+    def __get__(self, tensor: "Tensor", _: type) -> Callable[[object], "Tensor"]:
         return lambda other: tensor.graph(self._name, *(tensor, other)[:: self._order])
 
 
@@ -41,13 +41,17 @@ class Tensor:
     graph: "Graph"
     name: str
 
-    __array_ufunc__ = None  # so that NumPy leaves `array + tensor` to us
-    __add__, __radd__ = _Operator("Add"), _Operator("Add", True)
-    __sub__, __rsub__ = _Operator("Sub"), _Operator("Sub", True)
-    __mul__, __rmul__ = _Operator("Mul"), _Operator("Mul", True)
-    __truediv__, __rtruediv__ = _Operator("Div"), _Operator("Div", True)
-    __matmul__, __rmatmul__ = _Operator("MatMul"), _Operator("MatMul", True)
-    __gt__, __ge__ = _Operator("Greater"), _Operator("GreaterOrEqual")
+    __add__ = _Operator("Add")
+    __radd__ = _Operator("Add", reflected=True)
+    __sub__ = _Operator("Sub")
+    __rsub__ = _Operator("Sub", reflected=True)
+    __mul__ = _Operator("Mul")
+    __rmul__ = _Operator("Mul", reflected=True)
+    __truediv__ = _Operator("Div")
+    __rtruediv__ = _Operator("Div", reflected=True)
+    __matmul__ = _Operator("MatMul")
+    __gt__ = _Operator("Greater")
+    __ge__ = _Operator("GreaterOrEqual")
     __and__ = _Operator("And")
 
     def __call__(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
