@@ -41,14 +41,6 @@ def with_parameters(cls: Class) -> Class:
     return cls
 
 
-class Estimator(BaseEstimator):
-    """Its constructor only stores its arguments."""
-
-    def _store(self, arguments: Mapping[str, Any]) -> None:
-        """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-
 class TrainingSet(NamedTuple):
     """Checked rows, with their labels or targets and their sample weights."""
 

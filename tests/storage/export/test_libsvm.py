@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,6 +63,16 @@ def test_a_trained_libsvm_file_keeps_its_indices(run, kernel, zero_based, filled
     assert run("export model --format libsvm -o out").status == 0
     ours = widemargin.load("model").predict(sp.csr_array(X))
     assert_array_equal(through_libsvm(Path("out"), X, zero_based=zero_based), ours)
+
+
+def test_a_trained_regressor_and_novelty_detector(tmp_path):
+    X, path = blobs(300)[0], tmp_path / "model"
+    table = pd.DataFrame(X).add_prefix("x")
+    export(model := widemargin.train(table, task="novelty", false_alarms=0.1).model, path, "libsvm")
+    assert_array_equal(through_libsvm(path, 1.5 * X) < 0, model.predict(1.5 * X) == "novel")
+    table["y"] = 40 * np.sin(X[:, 0]) - 7
+    export(model := widemargin.train(table, "y", kernel="rbf", C=1).model, path, "libsvm")
+    assert_allclose(through_libsvm(path, X), model.predict(X), atol=1e-3)
 
 
 def test_what_the_format_cannot_hold_is_refused(tmp_path):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer
 import widemargin
 from tests.samples import blobs, customers
 from tests.storage.export.exported import MODELS, MOVED, trained
-from widemargin import SVC, LinearSVC, NystroemSVC, ThresholdClassifier, export
+from widemargin import SVC, LearnedMetric, LinearSVC, NystroemSVC, ThresholdClassifier, export
 
 MANY_CLASSES = [
     SVC(decision_function_shape="ovo"),
@@ -121,6 +121,31 @@ def test_a_table_of_every_kind_however_its_cells_are_spelt(kernel, tmp_path):
     assert_same_answers(model, table, tmp_path)
     for row in (0, 2):
         assert_same_answers(model, table[row : row + 1], tmp_path)
+
+
+@pytest.mark.parametrize("kernel", ["laplacian", "rbf"])
+def test_the_learned_metric(kernel, tmp_path):
+    table = customers().drop(columns="Remark")
+    schema = widemargin.train(table, "Left", kernel="linear", C=1).model[0]
+    model = make_pipeline(schema, LearnedMetric(kernel=kernel), SVC(kernel=kernel, gamma=1))
+    model.fit(table[:200], table["Left"][:200])
+    table.loc[:2, ["Plan", "Spend"]] = [["unseen", -1e9], ["GOLD", 1e9], [None, np.nan]]
+    assert_same_answers(model, table, tmp_path)
+
+
+@pytest.mark.parametrize("skew", [np.positive, np.exp])
+def test_a_trained_regressor(skew, tmp_path):
+    table = customers().drop(columns=["Remark", "Left"]).dropna()
+    table["Bill"] = skew(table["Spend"] / 500 + (table["Plan"] == "Gold"))
+    model = widemargin.train(table, "Bill", kernel="rbf").model
+    assert model[-1].log or skew is np.positive
+    assert_same_answers(model, table, tmp_path)
+
+
+def test_a_trained_novelty_detector(tmp_path):
+    table = pd.DataFrame(blobs(300)[0]).add_prefix("x")
+    model = widemargin.train(table, task="novelty", false_alarms=0.1).model
+    assert_same_answers(model, 1.5 * table.to_numpy(), tmp_path)
 
 
 def test_a_date_that_could_be_read_two_ways_is_an_error(tmp_path):

@@ -11,7 +11,9 @@ from sklearn.impute import SimpleImputer
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.matrices import dense
 from widemargin.estimators.classifier import Classifier
+from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.features.encoder import Encoder
+from widemargin.features.metric.transformer import LearnedMetric
 from widemargin.models.coding import sides
 from widemargin.models.kernel import KernelModel
 from widemargin.models.linear import LinearModel
@@ -39,6 +41,8 @@ def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
         raise _refusal("pictures, text, categories, dates or logarithms")
     first = schema.first_index
     indices = 1 + np.arange(len(schema.features)) if first is None else schema.features + first
+    if any(isinstance(step, LearnedMetric) for step in parts.steps):
+        raise _refusal("learned kernel (--kernel rbf avoids that)")
     factors, shifts = _scaling(parts)
     if isinstance(model, LinearModel):
         expansion = _linear(parts, model, factors, shifts)
@@ -51,7 +55,7 @@ def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
         kind, factor, shift, lines = "c_svc", *_class_lines(parts, expansion.counts, notes)
     elif len(parts.classes):  # svm-predict says 1 inside the region, and −1 outside
         kind, factor, shift, lines = "one_class", 1.0, parts.offset / parts.scale, []
-        if parts.scale < 0:
+        if parts.classes.dtype.kind == "U":
             notes.append("LIBSVM's labels are 1 for 'normal' and -1 for 'novel'.")
     else:
         kind, factor, shift, lines = "epsilon_svr", parts.scale, parts.offset, []
@@ -69,7 +73,7 @@ def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
 
 
 def _refusal(what: str) -> ValueError:
-    return ValueError(f"LIBSVM's format has no {what}. Export to ONNX.")
+    return ValueError(f"Export this model to ONNX: LIBSVM's format has no {what}.")
 
 
 def _scaling(parts: Parts) -> tuple[Floats, Floats]:
@@ -104,9 +108,9 @@ def _with_kernel(
     parts: Parts, model: Any, indices: Indices, factors: Floats, shifts: Floats
 ) -> _Expansion:
     if not isinstance(model, KernelModel) or model.kernel.name not in _KERNELS:
-        raise _refusal(f"kernels but linear, {', '.join(_KERNELS)}; train with --kernel rbf")
+        raise _refusal(f"kernels but linear, {', '.join(_KERNELS)} (--kernel rbf avoids that)")
     kernel, support, vectors, ranges = model.kernel, model.support, model.support.vectors, None
-    if len(support.counts) < len(parts.classes) - (not isinstance(parts.svm, Classifier)):
+    if isinstance(parts.svm, NystroemSVC):
         raise _refusal("approximate kernel models")
     if len(parts.classes) > 2 and not support.paired:
         raise _refusal("one-vs-rest kernel models")

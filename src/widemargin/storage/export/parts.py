@@ -12,7 +12,9 @@ from widemargin.estimators.one_class import OneClassSVM
 from widemargin.features.inputs import after_schema, schema_of
 from widemargin.features.schema import Schema
 from widemargin.models.coding import ClassCoding
+from widemargin.selection.novelty import NoveltyDetector
 from widemargin.selection.pipelines import layers, resamples, unwrap
+from widemargin.selection.scaled import ScaledRegressor
 from widemargin.selection.threshold import ThresholdClassifier
 
 
@@ -43,6 +45,11 @@ class Parts:
         for layer in layers(model):
             if isinstance(layer, ThresholdClassifier):
                 parts = replace(parts, threshold=layer)
+            elif isinstance(layer, ScaledRegressor):
+                parts = replace(parts, scale=layer.scale_, offset=layer.offset_, log=layer.log)
+            elif isinstance(layer, NoveltyDetector):
+                offset = layer.threshold_ - float(svm.offset_[0])
+                parts = replace(parts, classes=layer.classes_, scale=-1.0, offset=offset)
         return parts
 
     @property

@@ -11,6 +11,7 @@ from widemargin.estimators.classifier import Classifier
 from widemargin.features.kinds import DATE, NUMBER
 from widemargin.features.schema import Schema
 from widemargin.readers.names import listing
+from widemargin.selection.scaled import LARGEST_EXPONENT
 from widemargin.storage.export.onnx.features import add_features
 from widemargin.storage.export.onnx.graph import Graph, Tensor
 from widemargin.storage.export.onnx.scores import decisions, probabilities, problem_scores
@@ -25,7 +26,8 @@ def as_onnx(parts: Parts, path: Path, double: bool) -> tuple[dict[Path, bytes], 
         _give_classes(parts, scores)
     elif is_regressor(parts.svm):
         values = parts.scale * scores + parts.offset
-        graph.give("prediction", values("Exp") if parts.log else values, np.float64)
+        values = values.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)("Exp") if parts.log else values
+        graph.give("prediction", values, np.float64)
     else:
         values = parts.scale * scores + parts.offset
         _give_labels(parts.classes, (values > 0.0).cast(np.int64))

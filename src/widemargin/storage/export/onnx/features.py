@@ -10,8 +10,9 @@ from sklearn.preprocessing import Normalizer
 
 from widemargin.features.encoder import Encoder
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
+from widemargin.features.metric.transformer import LearnedMetric
 from widemargin.features.schema import Schema
-from widemargin.storage.export.onnx.graph import Graph, Tensor, side_by_side
+from widemargin.storage.export.onnx.graph import Graph, Tensor, piecewise_linear, side_by_side
 from widemargin.storage.export.onnx.strings import (
     SparseBlock,
     bags_of_terms,
@@ -73,6 +74,8 @@ def add_features(graph: Graph, schema: Schema, steps: Sequence[Any], dtype: Any)
     for step in steps:
         if isinstance(step, Encoder):
             features = _encoded(step, fields)
+        elif isinstance(step, LearnedMetric):
+            features = Features(_mapped(step, fields))
         else:
             features = Features(_transformed(step, features.as_matrix()))
         fields = _Fields(features.as_matrix() if step is not steps[-1] else features.dense)
@@ -113,6 +116,22 @@ def _encoded(encoder: Encoder, fields: _Fields) -> Features:
             blocks.append(places("Equal", sorted(levels.values())).cast())
     by_text = zip(fields.texts, encoder.bags_, strict=True)
     return Features(side_by_side(blocks), [b for each in by_text for b in bags_of_terms(*each)])
+
+
+def _mapped(metric: LearnedMetric, fields: _Fields) -> Tensor:
+    if metric.categories_ and fields.keys is None:
+        raise ValueError("Cannot export a LearnedMetric's categories unless `train` fitted it.")
+    X, maps, blocks = fields.numbers, metric.numbers_, []
+    if len(maps.columns):
+        missing = X("IsNaN")
+        curves = list(zip(maps.columns.tolist(), maps.knots, maps.values, strict=True))
+        images = piecewise_linear(missing("Where", 0.0, X), curves)
+        blocks.append(missing.columns(maps.columns)("Where", maps.missing, images))
+    for category, table in enumerate(metric.categories_):
+        if table.names:
+            places = fields.level_places(category, table.levels, len(table.levels))
+            blocks.append(X.graph("Gather", table.values, places("Reshape", [-1])))
+    return side_by_side(blocks) if blocks else X.filled(1)
 
 
 def _transformed(step: Any, X: Tensor) -> Tensor:

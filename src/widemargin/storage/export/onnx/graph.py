@@ -24,16 +24,6 @@ def check_size(values: int) -> None:
         )
 
 
-class _Operator:
-    """A binary operator of tensors. If it is `reflected`, the tensor is its second operand."""
-
-    def __init__(self, name: str, reflected: bool = False) -> None:
-        self._name, self._order = name, -1 if reflected else 1
-
-    def __get__(self, tensor: "Tensor", _: type) -> Callable[[object], "Tensor"]:
-        return lambda other: tensor.graph(self._name, *(tensor, other)[:: self._order])
-
-
 @dataclass(frozen=True)
 class Tensor:
     """A value in a graph. Python floats meet it as float64, and Python ints as int64."""
@@ -41,18 +31,37 @@ class Tensor:
     graph: "Graph"
     name: str
 
-    __add__ = _Operator("Add")
-    __radd__ = _Operator("Add", reflected=True)
-    __sub__ = _Operator("Sub")
-    __rsub__ = _Operator("Sub", reflected=True)
-    __mul__ = _Operator("Mul")
-    __rmul__ = _Operator("Mul", reflected=True)
-    __truediv__ = _Operator("Div")
-    __rtruediv__ = _Operator("Div", reflected=True)
-    __matmul__ = _Operator("MatMul")
-    __gt__ = _Operator("Greater")
-    __ge__ = _Operator("GreaterOrEqual")
-    __and__ = _Operator("And")
+    def __add__(self, other: Any) -> "Tensor":
+        return self("Add", other)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self("Sub", other)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return self("Div", other)
+
+    def __matmul__(self, other: Any) -> "Tensor":
+        return self("MatMul", other)
+
+    def __gt__(self, other: Any) -> "Tensor":
+        return self("Greater", other)
+
+    def __ge__(self, other: Any) -> "Tensor":
+        return self("GreaterOrEqual", other)
+
+    def __and__(self, other: Any) -> "Tensor":
+        return self("And", other)
+
+    def __rsub__(self, other: Any) -> "Tensor":
+        return self.graph("Sub", other, self)
+
+    def __rtruediv__(self, other: Any) -> "Tensor":
+        return self.graph("Div", other, self)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __call__(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
         """Apply an operator that takes this tensor first."""
@@ -187,6 +196,8 @@ def piecewise_linear(X: Tensor, curves: Sequence[tuple[int, Any, Any]]) -> Tenso
     low, high = (np.concatenate([c[1][ends] for c in curves]) for ends in (np.s_[:-1], np.s_[1:]))
     rises = np.concatenate([np.diff(values) for _, _, values in curves])
     check_size(sum(sizes) * len(curves))
-    slopes = np.eye(len(curves)).repeat(sizes, axis=0) * (rises / (high - low))[:, None]
+    steepness = rises / np.where(high > low, high - low, np.inf)  # a knot may be repeated
+    slopes = np.eye(len(curves)).repeat(sizes, axis=0) * steepness[:, None]
     stretches = X.columns(np.repeat([column for column, _, _ in curves], sizes))
-    return (stretches.clip(low, high) - low) @ slopes + starts
+    images: Tensor = (stretches.clip(low, high) - low) @ slopes + starts
+    return images

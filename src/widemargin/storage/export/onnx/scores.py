@@ -37,6 +37,7 @@ def _kernel_values(kernel: Kernel, X: Tensor, Z: Floats) -> Tensor:
         columns = X("Transpose")("Unsqueeze", [2])
         return X.graph.reduce(lambda sums, x, z: sums + term(x, z), X.filled(len(Z)), columns, Z.T)
 
+    distances: Tensor
     match kernel.name:
         case "rbf":
             centre = Z.mean(axis=0)  # which keeps the digits of the distances
@@ -48,7 +49,7 @@ def _kernel_values(kernel: Kernel, X: Tensor, Z: Floats) -> Tensor:
             distances = summed_over_columns(lambda x, z: (x - z) * (x - z) / (x + z)("Max", TINY))
         case "tanimoto":
             products = X @ Z.T
-            union = (X * X).sum(1) + (Z * Z).sum(axis=1) - products
+            union: Tensor = (X * X).sum(1) + (Z * Z).sum(axis=1) - products
             return 1.0 - (union - products) / union("Max", TINY)
         case "poly":
             return (X @ (kernel.gamma * Z.T) + kernel.coef0)("Pow", float(kernel.degree))
@@ -68,7 +69,8 @@ def decisions(coding: ClassCoding, scores: Tensor) -> tuple[Tensor, Tensor]:
     signs = np.subtract(*np.eye(len(coding.classes))[coding.sides.T])
 
     def votes(wins: Tensor) -> Tensor:
-        return wins.cast() @ signs + (signs < 0).sum(axis=0) * 1.0
+        counts: Tensor = wins.cast() @ signs + (signs < 0).sum(axis=0) * 1.0
+        return counts
 
     sums = scores @ signs
     graded = votes(scores >= 0.0) + sums / (sums("Abs") * 3.0 + 3.0)
