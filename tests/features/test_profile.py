@@ -67,6 +67,12 @@ def test_fresh_rows_raise_no_note_even_if_later_or_in_single_precision(schema):
     assert sum(bool(schema.profile.changes(run)) for run in [*runs, fresh]) <= 1
 
 
+def test_a_column_of_nearly_all_zeros_shows_its_unit_in_a_few_values():
+    rare = np.where(np.arange(1000) % 100, 0, np.arange(1000) % 7 + 1.0)[:, None]
+    profile = Schema(np.arange(1), 1).summarise(rare)
+    assert [len(profile.changes(factor * rare[:200])) for factor in (1, 1000)] == [0, 1]
+
+
 @pytest.mark.parametrize("form", [sp.csr_array, np.asarray])
 def test_wide_rows_go_by_their_norms(form):
     X = form(sp.random_array((300, 2500), density=0.02, rng=0).toarray())

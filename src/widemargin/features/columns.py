@@ -28,8 +28,8 @@ from widemargin.readers.table import Table
 from widemargin.readers.units import find_units, without_units
 
 DROPPED, GROUP, WEIGHT = "drop", "group", "weight"  # columns that are not features
-_FEATURE_KINDS = (NUMBER, CATEGORY, DATE, TEXT)
-NAMED_KINDS = (DROPPED, *_FEATURE_KINDS, GROUP, WEIGHT)  # each is also an option
+FEATURE_KINDS = (NUMBER, CATEGORY, DATE, TEXT)
+NAMED_KINDS = (DROPPED, *FEATURE_KINDS, GROUP, WEIGHT)  # each is also an option
 
 
 class Columns(NamedTuple):
@@ -49,7 +49,7 @@ def take_columns(table: Table, target: int | None, choices: Choices) -> Columns:
     table = without_units(table, units)
     kinds, values = _column_kinds(table, target, choices)
     schema, taken, numbers = _table_schema(table, target, kinds, values)
-    used = [place for place in sorted(kinds) if kinds[place] in _FEATURE_KINDS]
+    used = [place for place in sorted(kinds) if kinds[place] in FEATURE_KINDS]
     schema.units = [units.get(place, "") for place in used] if units else None
     notes = [note for place in values if (note := note_on_numbers(table, place, kinds[place]))]
     return Columns(table, schema, kinds, taken, numbers, notes)
@@ -108,7 +108,7 @@ def _table_schema(
 ) -> tuple[Schema, dict[str, list[str]], Matrix | None]:
     """Return the schema, the columns by kind and, if all are numbers, their matrix."""
     others, documents = sorted(kinds), _is_documents(table)
-    used = [place for place in others if kinds[place] in _FEATURE_KINDS]
+    used = [place for place in others if kinds[place] in FEATURE_KINDS]
     if not used:
         raise ValueError("It has no features beside the target.")
     taken = defaultdict(list)

@@ -46,6 +46,7 @@ class Examples:
     groups: Indices | None = None
     times: Floats | None = None  # of the column that the user named
     normal: Sequence[str] = ()  # the labels of a novelty model's normal rows
+    total_rows: int | None = None  # of the files, if these are only a sample of them
     identifiers: Table | None = None  # of all the file's rows
     pictures: Pictures | None = None  # of all rows, while their features are still to be chosen
 

@@ -30,6 +30,7 @@ MOST_LEVELS = 2000
 TYPICAL_ROWS = 32  # that explanations compare a row with
 EVIDENCE = 9.5  # log likelihood ratio for one column, which keeps false alarms well under 1%
 EFFECT = 0.35  # Cohen's h, as from 0 to 3% of the rows, or from 50% to 67%
+FAR = 10.0  # times the largest training value, which most of several new values never are
 NORM = "norm"  # the kind of the one column that stands for wide or sparse rows
 
 
@@ -130,6 +131,10 @@ class Profile:
         emptier &= new[:, 0] / new_rows > old[:, 0] / old_rows
         zeros = self._differ(old[:, 1], old_filled, new[:, 1], new_filled)
         moved = self._differ(*_interval_counts(old[:, 2:]), *_interval_counts(new[:, 2:])).any(1)
+        # A column that is nearly all zeros has too few other values for a test of their ranks.
+        largest = np.abs(self.cuts).max(axis=1)
+        huge = (np.abs(measures) > FAR * largest).sum(axis=0)
+        moved |= (huge > 1) & (2 * huge > new[:, 2:].sum(axis=1)) & (largest > 0)
         for k in np.flatnonzero(emptier | zeros | moved).tolist():
             name, kind = self.names[k], self.kinds[k]
             if emptier[k]:

@@ -23,6 +23,7 @@ from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
 from widemargin.features.levels import USUAL_ALIASES, level_key
 from widemargin.features.photographs import PHOTOGRAPH_PARTS, photograph_features
 from widemargin.features.profile import Profile
+from widemargin.features.provenance import Provenance
 from widemargin.features.step import Step
 from widemargin.readers.dialect import DateOrder, Dialect, Expected
 from widemargin.readers.files import Records, naming, read_records
@@ -80,6 +81,8 @@ class Schema(Step):
         For each of the model's columns, any unit that followed all of its numbers in training.
     profile : Profile, optional
         The distribution of each training column, for noticing changed input.
+    provenance : Provenance, optional
+        How the model was made.
     """
 
     features: Indices
@@ -100,6 +103,7 @@ class Schema(Step):
     aliases: list[dict[str, str]] | None = None
     units: list[str] | None = None
     profile: Profile | None = None
+    provenance: Provenance | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -134,7 +134,7 @@ class Bag:
         )
         counts, sums = Counter(terms), defaultdict[str, float](float)
         for term, covered in zip(terms, words, strict=True):
-            if amount := amounts.get(self.terms.get(term, -1)):
+            if term in self.terms and (amount := amounts.get(self.terms[term])):
                 for word in covered:
                     sums[word] += amount / (counts[term] * len(covered))
         return sums

@@ -8,6 +8,9 @@ import numpy as np
 
 from widemargin.features.fields import Fields
 from widemargin.features.profile import CHECKED_ROWS, Change, Profile
+from widemargin.readers.names import listing
+
+MOST_NOTES = 8
 
 
 class InputWatch:
@@ -31,6 +34,16 @@ class InputWatch:
         """Return how the rows that were kept are unlike the training data."""
         parts = self._kept()
         return self.profile.changes(Fields.joined(parts)) if self.profile and parts else []
+
+    def notes(self, *, strict: bool = False) -> list[str]:
+        """Describe the first few changes or, if `strict`, raise a ValueError that does."""
+        changes = self.changes()
+        notes = [change.message for change in changes[:MOST_NOTES]]
+        if others := [change.column for change in changes[MOST_NOTES:]]:
+            notes.append(f"Further columns have changed too: {listing(others)}.")
+        if strict and notes:
+            raise ValueError(f"The input is unlike the training data (--strict). {' '.join(notes)}")
+        return notes
 
     def _keep(self, fields: Fields) -> None:
         old = len(self._keys)

@@ -50,9 +50,8 @@ def sample_examples(
         f"The {sampler.rows:,} rows are read in passes. The preprocessing, the search and the "
         f"held-out figures come from a sample of {len(examples.y):,}; the model is of all."
     )
-    return replace(
-        examples, notes=[*(n for n in examples.notes if "without a label" not in n), note]
-    )
+    notes = [*(n for n in examples.notes if "without a label" not in n), note]
+    return replace(examples, notes=notes, total_rows=sampler.rows)
 
 
 def for_passes(choices: Choices, recipe: Recipe) -> Recipe:

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from widemargin.compute.arrays import Matrix
 from widemargin.features.inputs import after_schema, schema_of
 from widemargin.features.schema import Schema
+from widemargin.features.watch import InputWatch
 from widemargin.readers.dialect import Dialect, Expected
 from widemargin.readers.files import Records, read_chunks, read_records
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table
 from widemargin.selection.pipelines import early_steps, final_step, transform
+from widemargin.training.explain.reach import Reach
 from widemargin.training.tasks import task_of
 from widemargin.training.tasks.base import Task
 
@@ -28,6 +32,7 @@ class Predictor:
     steps: list[tuple[str, Any]]  # fitted transformers
     estimator: Any
     task: Task
+    watch: InputWatch | None = None  # is shown all rows that are answered
 
     @classmethod
     def of(cls, model: Any) -> "Predictor":
@@ -55,6 +60,12 @@ class Predictor:
     def features(self, records: Any) -> Matrix:
         """Return the rows as the estimator takes them."""
         X = self.schema.transform(records)
+        if self.watch is not None:
+            self.watch.see(X)
+        return self.encode(X)
+
+    def encode(self, X: Any) -> Matrix:
+        """Return the features of rows that the schema has parsed."""
         first = self.steps[0][1] if self.steps else self.estimator
         if hasattr(first, "feature_names_in_"):
             X = pd.DataFrame(X, columns=first.feature_names_in_)
@@ -69,9 +80,15 @@ class Predictor:
     ) -> dict[str, Any]:
         """Return the arrays by name that the model's task gives for these rows.
 
-        Beside `prediction` there may be `decision`, `probabilities`, `confidence`, `low`, `high`.
+        Beside `prediction` there may be `decision`, `probabilities`, `confidence`, `low`, `high`
+        and `beyond_reach`.
         """
-        return self.task.outputs(self.estimator, self.features(records), interval, abstain)
+        X = self.features(records)
+        outputs = self.task.outputs(self.estimator, X, interval, abstain)
+        if self._reach is not None:
+            values = outputs["decision" if "decision" in outputs else "prediction"]
+            outputs["beyond_reach"] = self._reach.beyond(X, values).view(np.int8)
+        return outputs
 
     def predictions(
         self,
@@ -92,6 +109,10 @@ class Predictor:
         if clashes := kept.keys() & columns.keys():
             raise ValueError(f"The output has a column {clashes.pop()!r} of its own. Rename yours.")
         return pa.table(kept | columns)
+
+    @cached_property
+    def _reach(self) -> Reach | None:
+        return None if self.schema.profile is None else Reach.of(self.estimator)
 
     def _kept(self, records: Records, keep: Sequence[str]) -> dict[str, Any]:
         if isinstance(records, Table):

@@ -1,0 +1,1 @@
+"""Say why a model gives its answers: column importance, reasons and similar rows."""
