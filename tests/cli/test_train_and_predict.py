@@ -87,7 +87,10 @@ def test_an_error_is_one_message_and_changes_no_file(run, pets, command, cause):
 
 
 def test_the_demo_reads_digits(run):
-    digits = run("demo").out.split()[-10:]
+    out = run("demo --report page.html").out
+    digits = out.splitlines()[-3].split()
+    assert all(part in out for part in ("pictures", " read as ", "####"))
+    assert "Misread pictures" in Path("page.html").read_text("utf-8")
     assert sum(map(str.__eq__, digits, "0123456789")) >= 9
 
 

@@ -6,13 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binomtest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tests.samples import CLASSIFIERS, blobs, each
-from widemargin import SVC, LinearSVC, SearchCV, evaluate, plots
+from tests.samples import CLASSIFIERS, blobs, customers, each
+from widemargin import SVC, SVR, LinearSVC, SearchCV, evaluate, plots, train
+from widemargin.plots.parameters import strongest_features
+from widemargin.plots.style import short_names
 
 
 @pytest.fixture
@@ -83,3 +88,48 @@ def test_curves_and_counts(ax):
     assert len(plots.reliability(result, Figure().subplots()).lines) == 3
     counts = [int(text.get_text()) for text in plots.confusion(result, Figure().subplots()).texts]
     assert_array_equal(counts, result.confusion.ravel())
+
+
+def test_reliability_has_bins_of_enough_rows_with_wilsons_intervals(ax):
+    X, y = blobs(330, classes=2, distance=2.5)
+    model = SVC(probability=True).fit(X[:200], y[:200])
+    result, stated = evaluate(model, X[200:], y[200:]), model.predict_proba(X[200:])[:, 1]
+    bars = plots.reliability(result, ax).collections[0].get_segments()
+    truths = y[200:][stated.argsort()]
+    stated, first = np.sort(stated), 0
+    for (mean, low), (_, high) in bars:
+        means = stated[first:].cumsum() / np.arange(1, 131 - first)
+        size = np.abs(means - mean).argmin() + 1
+        wilson = binomtest(truths[first : first + size].sum(), size).proportion_ci(method="wilson")
+        assert size >= 20
+        assert_allclose([low, high], wilson, atol=1e-6)
+        first += size
+    assert (first, len(bars) > 2) == (130, True)
+
+
+def test_a_regressors_pictures_hold_its_errors(ax):
+    X, _ = blobs(60)
+    y, model = X[:, 0] ** 2, SVR().fit(X, X[:, 0])
+    result = evaluate(model, X, y)
+    for draw, expected in (
+        (plots.predicted_against_true, [y, model.predict(X)]),
+        (plots.residuals, [model.predict(X), y - model.predict(X)]),
+    ):
+        points = draw(result, Figure().subplots()).collections[0].get_offsets()
+        assert_allclose(sorted(points.tolist()), sorted(np.transpose(expected).tolist()))
+
+
+def test_a_texts_strongest_features_are_words():
+    model = train(customers()[["Remark", "Left"]], "Left", kernel="linear", C=1).model
+    found = {
+        label: " ".join(name for name, _ in own) for label, own in strongest_features(model).items()
+    }
+    assert "…" not in found["no"] + found["yes"]
+    assert ("kind" in found["no"], "rude" in found["yes"]) == (True, True)
+
+
+@given(st.sets(st.text("ab字", max_size=30), max_size=20), st.sampled_from(["", "character_"]))
+def test_short_names_stay_different(names, start):
+    short = short_names([start + name for name in names], 9)
+    assert len(set(short)) == len(names)
+    assert all(len(name) + name.count("字") <= 9 for name in short)

@@ -125,27 +125,6 @@ def test_compare_matches_labels_however_they_are_spelt(run, rings):
     assert "straight is worse than round in accuracy" in run("compare straight round new.csv").out
 
 
-def test_reports_are_self_contained_and_keep_text_as_text(run, browse):
-    X, y = blobs(150, 3, distance=8)
-    labels = np.array(["<script>document.title=1</script>", "$\\frac{$ 漢字", "</td><img src=x>"])
-    table = pd.DataFrame(X, columns=["<b>bold</b>", "{{7*7}}", "a&amp;b"]).assign(label=labels[y])
-    table.to_csv("odd.csv", index=False)
-    for command, pictures in (
-        ("train odd.csv --target label -o model --kernel linear --probability", 7),
-        ("evaluate model odd.csv", 5),
-        ("compare model ./model odd.csv", 4),
-    ):
-        assert run(f"{command} --report page.html")[::2] == (0, "")
-        page, requests = browse(Path("page.html").resolve().as_uri())
-        assert len(requests) == 1
-        assert page.locator("script, b").count() == 0
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert [width > 100 for width in widths] == [True] * pictures
-        text = page.inner_text("body")
-        assert all(label in text for label in labels)
-        assert "compare" in command or all(name in text for name in table.columns[:3])
-
-
 def test_a_file_judged_in_pieces_gets_the_same_figures(run, rings, monkeypatch):
     run("train rings.csv --target label -o model --kernel rbf -C 1 --gamma scale")
     whole = figures(run("evaluate model new.csv --json"))

@@ -126,7 +126,7 @@ def _judge(
 ) -> None:
     from widemargin.readers.files import naming
     from widemargin.storage import atomic, model_file
-    from widemargin.training import summary
+    from widemargin.training import findings
     from widemargin.training.judge import judge
     from widemargin.training.predict import Predictor
 
@@ -136,22 +136,20 @@ def _judge(
     metric = predictors[0].task.metric_named(metric)
     with naming(data):
         records = predictors[0].read(data, dialect, labelling.target)
-        result, rows, notes = judge(predictors, records, labelling)
-    display.show_notes(notes := records.notes + notes)
+        judgement = judge(predictors, records, labelling)
+    display.show_notes(records.notes + judgement.notes)
+    result = judgement.evaluation
     names = [path.name for path in paths]
     names = names if len(set(names)) == len(names) else [str(path) for path in paths]
     if json:
         display.show_json((result.against_baseline or result).to_dict())
     else:
-        listings = summary.listings(result, names)[: 1 if result.baseline else None]
-        display.show_listings(listings, summary.verdict(result, names, metric))
+        listings = findings.listings(result, names, both=True)
+        display.show_listings(listings, findings.verdict(result, names, metric))
     if report:
-        from widemargin.plots.report import Report
+        from widemargin.plots.report import judgement_report
 
-        page = Report(title=f"{' against '.join(names)} on {data.name}", warnings=notes)
-        page.add_evaluation(result, names, metric)
-        if predictors[0].schema.handwriting:
-            page.add_mistakes(result, predictors[0].schema.transform(records)[rows])
-        if len(models) == 1:
-            page.add_weights(models[0])
+        page = judgement_report(
+            data.name, list(zip(names, models, strict=True)), records, judgement, metric
+        )
         page.write(report)

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from widemargin.cli import display
 from widemargin.cli.applying import predict
@@ -35,7 +35,7 @@ def train(
     choices: Columns = ChoiceOptions(),
     recipe: Fitting = RecipeOptions(),
     dialect: Reading = Dialect(),
-) -> None:
+) -> Any:  # the `Training`, for the demo
     """Tune a model, judge it on held-out rows, and fit it on all.
 
     Parameters
@@ -54,7 +54,7 @@ def train(
     """
     from widemargin.compute.cluster import cluster as on_cluster
     from widemargin.storage import atomic, model_file
-    from widemargin.training import summary
+    from widemargin.training import findings, summary
     from widemargin.training.train import Job
 
     job = Job([data, *more], dialect, choices, recipe, test and [test])
@@ -63,20 +63,27 @@ def train(
     if not json:
         display.show_facts(summary.describe_data(examples))
     display.show_notes(examples.notes)
+    notes: list[str] = []
+
+    def tell(note: str) -> None:
+        notes.append(note)
+        display.show_note(note)
+
     with on_cluster(cluster) if cluster else nullcontext():
-        result = job.train(examples, display.show_note, sys.stderr.isatty() or job.in_passes)
+        result = job.train(examples, tell, sys.stderr.isatty() or job.in_passes)
     model_file.save(result.model, output)
     if json:
         display.show_json(result.to_dict())
     else:
         display.show_facts(summary.describe_training(result) | {"Saved": str(output)})
         if judged := result.evaluation:
-            verdict = summary.verdict(judged, result.task.names, result.task.metric)
-            display.show_listings(summary.listings(judged, result.task.names)[:1], verdict)
+            verdict = findings.verdict(judged, result.task.names, result.task.metric)
+            display.show_listings(findings.listings(judged, result.task.names)[:1], verdict)
     if report:
         from widemargin.plots.report import training_report
 
-        training_report(data.name, examples, result).write(report)
+        training_report(data.name, examples, result, notes).write(report)
+    return result
 
 
 def update(
@@ -110,7 +117,7 @@ def update(
     """
     from widemargin.readers.files import naming
     from widemargin.storage import atomic, model_file
-    from widemargin.training import summary
+    from widemargin.training import findings, summary
     from widemargin.training.predict import Predictor
     from widemargin.training.update import Updater, learning
 
@@ -128,12 +135,13 @@ def update(
         if told == 0:
             raise ValueError("None of its rows has a label.")
     model_file.save(learner, output)
-    monitor, classes = updater.monitor, (len(updater.seen), updater.predictor.schema.positive)
+    monitor, positive = updater.monitor, updater.predictor.schema.positive
     if json:
         figures = {"rows": monitor.rows, "accuracy": monitor.accuracy, "drifts": monitor.drifts}
-        display.show_json(figures | {"latest": monitor.rolling(*classes)})
+        display.show_json(figures | {"latest": monitor.rolling(len(updater.seen), positive)})
     else:
-        display.show_facts(summary.describe_stream(monitor, *classes) | {"Saved": str(output)})
+        facts = findings.describe_stream(monitor, updater.seen, positive)
+        display.show_facts(facts | {"Saved": str(output)})
 
 
 def export(
@@ -174,16 +182,20 @@ def warmup() -> None:
 
 
 def demo(*, report: ReportFile = None) -> None:
-    """Train on scikit-learn's handwritten digits, save the model, and read ten new ones."""
-    from widemargin.training.demo import write_digits
+    """Train on scikit-learn's handwritten digits, show the mistakes, and read ten new ones."""
+    from widemargin.training.demo import draw_mistakes, write_digits
 
     with tempfile.TemporaryDirectory() as folder:
         known, new = write_digits(Path(folder))
         model, answers = Path(folder, "digits.model"), Path(folder, "predictions.csv")
-        choices, recipe = ChoiceOptions(target="digit"), RecipeOptions(probability=True)
-        train(known, output=model, report=report, choices=choices, recipe=recipe)
+        choices, recipe = (
+            ChoiceOptions(target="digit", handwriting=True),
+            RecipeOptions(probability=True),
+        )
+        training = train(known, output=model, report=report, choices=choices, recipe=recipe)
         predict(model, new, output=answers)
         lines = answers.read_text().splitlines()[1:]
+    print(f"\n{draw_mistakes(training)}")
     print("\nPredictions for ten new images, which show the digits 0 to 9:")
     print(*(line.partition(",")[0] for line in lines))
     if report:

@@ -10,6 +10,7 @@ from widemargin.experiments.experiment import Experiment
 from widemargin.online.monitor import WINDOW
 from widemargin.online.sequential import FEWEST_UNITS
 from widemargin.readers.names import listing
+from widemargin.training.findings import whose_rates
 from widemargin.training.summary import Listing, title_of
 
 _UNIT = 'A request is one unit however many rows it has, and so are all requests with one "unit".'
@@ -84,10 +85,8 @@ def facts(experiment: Experiment) -> dict[str, str]:
     if latest := experiment.latest():
         digits = experiment.criterion.digits
         text = ", ".join(f"{title_of(name)} {value:{digits}}" for name, value in latest.items())
-        if experiment.positive is not None:
-            text += f". Precision, recall and F1 are those of the class {experiment.positive!r}."
-        elif design.classes:
-            text += ". Precision, recall and F1 are means over the classes."
+        if design.classes:
+            text += f". Precision, recall and F1 are {whose_rates(experiment.positive)}."
         found[f"Last {min(len(experiment.answered), WINDOW):,}"] = text
         found["Drift"] = f"found {len(experiment.drifts):,} times" if experiment.drifts else "none"
     return found

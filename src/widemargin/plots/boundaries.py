@@ -14,12 +14,24 @@ from sklearn.utils import _safe_indexing
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.matrices import count_rows, dense
 from widemargin.estimators.classifier import Classifier
-from widemargin.plots.style import INK, MOST_NAMED, axes, colours, legend, plain
+from widemargin.plots.style import (
+    INK,
+    MOST_NAMED,
+    MOST_POINTS,
+    axes,
+    colours,
+    few_ticks,
+    is_narrow,
+    legend,
+    plain,
+    room,
+    short_names,
+)
 from widemargin.selection.answers import Answers
 from widemargin.selection.metrics import Outcomes
 from widemargin.selection.pipelines import transform, unwrap
 
-MOST_POINTS = 1500
+BAND_POINTS = 24  # of a picture's height for each class that it names
 GRID = 250  # points along each side
 _BESIDE = np.array([(0, 13), (0, -13), (22, 0), (-22, 0), (14, 15)])  # for a label, in points
 _MARGIN: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.9}
@@ -34,7 +46,7 @@ def boundary(
     new: Any = None,
     names: Sequence[str] = ("x₁", "x₂"),
 ) -> Axes:
-    """The rows, the boundary and the margins. Support vectors are ringed and violators boxed.
+    """Draw rows, boundary and margins. Support vectors are ringed, and violators boxed.
 
     Two features are drawn as they are. More are projected onto the decision value, in which
     the boundary and the margins are exact, and the first principal component.
@@ -79,12 +91,16 @@ def boundary(
         _draw_new(ax, stars, Answers.of(model, new), everything)
     if len(shown) < n:
         ax.set_title(f"{ax.get_title()}\n{len(shown):,} of {n:,} rows", size="medium")
-    legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
+    if is_narrow(ax):
+        few_ticks(ax.xaxis)
+        legend(ax, ncols=2, columnspacing=1, handletextpad=0.4)
+    else:
+        legend(ax, loc="upper left", bbox_to_anchor=(1, 1), bbox_transform=ax.transAxes)
     return ax
 
 
 class _Plane:
-    """Two features, as they are."""
+    """Draws two features as they are."""
 
     def __init__(self, model: Any, rows: Any, names: Sequence[str]) -> None:
         self._model, self._columns, self._names = model, getattr(rows, "columns", None), names
@@ -116,7 +132,7 @@ class _Plane:
 
     @staticmethod
     def _draw_normal(ax: Axes, grid: Floats, scores: Floats) -> None:
-        """The gradient, at a point of the boundary; for a linear model that is w."""
+        """Draw the gradient at a point of the boundary; for a linear model that is w."""
         scores, spans = scores.reshape(GRID, GRID), grid[-1, -1] - grid[0, 0]
         crossings = np.argwhere(
             np.diff(scores > 0, axis=0)[:, 1:] | np.diff(scores > 0, axis=1)[1:]
@@ -137,7 +153,7 @@ class _Plane:
 
 
 class _Projection:
-    """More features than can be drawn: the decision value across, and a principal component up.
+    """Draws more than two features, as the decision value across and a principal component up.
 
     With many classes each has a band, for the rows that are predicted as it.
     """
@@ -166,10 +182,11 @@ class _Projection:
         if self._count > 2:
             _shade(ax, grid, np.rint(grid[..., 1]).clip(0, self._count - 1), self._count)
             ax.axvline(0, color=INK, linewidth=1.4)
-            named = range(0, self._count, 1 + self._count // 30)
-            ax.set_yticks(named, [plain(self._svm.classes_[place]) for place in named])
-            ax.set(xlabel="Margin over the nearest rival", ylabel="Predicted class")
-            ax.set_title("Projection onto each row's closest boundary", size="medium")
+            names = short_names(self._svm.classes_, 12 if is_narrow(ax) else 24)
+            step = 1 + int(self._count * BAND_POINTS / room(ax)[1])
+            ax.set_yticks(range(0, self._count, step), names[::step], size="small")
+            ax.set(xlabel="Margin over the next class", ylabel="Predicted class")
+            ax.set_title("Projection by closest boundary", size="medium")
             return
         scores, winners = self.place(self._rows)[:, 0], Answers.of(self._model, self._rows).winners
         cut = 0.0
@@ -203,8 +220,9 @@ def _draw_rows(
     ax: Axes, points: Floats, outcomes: Outcomes, holding: Flags, violating: Flags
 ) -> None:
     size, count = float(np.clip(1600 / len(points), 7, 36)), len(outcomes.labels)
+    names = short_names(outcomes.labels, 14 if is_narrow(ax) else 24)
     for place, colour in enumerate(colours(count)):
-        name = plain(outcomes.labels[place]) if count <= MOST_NAMED else None
+        name = names[place] if count <= MOST_NAMED else None
         ax.scatter(
             points[outcomes.truth == place, 0],
             points[outcomes.truth == place, 1],
@@ -249,11 +267,11 @@ def _draw_new(ax: Axes, stars: Floats, answers: Answers, everything: Floats) -> 
             zorder=5,
         )
         others = (everything[(everything != point).any(axis=1)] - point) / spans
-        room = np.linalg.norm(others - _BESIDE[:, None] / 300, axis=2).min(axis=1, initial=1)
+        clearance = np.linalg.norm(others - _BESIDE[:, None] / 300, axis=2).min(axis=1, initial=1)
         ax.annotate(
             f"{values[winner] if np.ndim(values) else values:+.2f}".replace("-", "−"),
             point,
-            _BESIDE[room.argmax()],
+            _BESIDE[clearance.argmax()],
             textcoords="offset points",
             ha="center",
             va="center",

@@ -1,104 +1,80 @@
-"""Pictures of an evaluation."""
+"""Curves of a classifier's evaluation, each beside its baseline's."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from widemargin.compute.arrays import Floats
-from widemargin.plots.style import FAINT, INK, MOST_NAMED, axes, colours, legend, plain
+from widemargin.plots.style import FAINT, axes, colours, legend, short_names
 from widemargin.selection.evaluation import ClassifierEvaluation
 from widemargin.training.summary import NAMES
 
-MOST_CONFUSED = 26  # classes in a confusion matrix
-ACROSS = 10  # pictures in a row
 _GRID = np.linspace(0, 1, 201)
+
+
+class _Series(NamedTuple):
+    """One model's line in a picture."""
+
+    evaluation: ClassifierEvaluation
+    style: dict[str, Any]  # with its label
 
 
 def roc(
     evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
 ) -> Axes:
-    """The ROC curve, and the baseline's if there is one. Many classes give their mean curve."""
+    """Draw the ROC curve, and the baseline's if there is one. Many classes give their mean."""
     ax = _unit_square(ax, "False positive rate", "True positive rate", "ROC curve")
     ax.plot([0, 1], [0, 1], ":", color=FAINT, linewidth=1)
-    for each, label, style in _models(evaluation, names, "roc_auc"):
-        ax.plot(*_mean_curve(each.roc), label=label, **style)
-    legend(ax, loc="lower right")
+    for each, style in _series(evaluation, names, "roc_auc", "area"):
+        ax.plot(*_mean_curve(each.roc), **style)
+    legend(ax)
     return ax
 
 
 def precision_recall(
     evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
 ) -> Axes:
-    """As `roc`, with a dot at the precision and recall of `predict`."""
+    """Draw precision against recall, with a dot where `predict` is; of many classes, the mean."""
     ax = _unit_square(ax, "Recall", "Precision", "Precision and recall")
-    for each, label, style in _models(evaluation, names, "average_precision"):
+    for each, style in _series(evaluation, names, "average_precision", "area"):
         rising = {name: (x[::-1], y[::-1]) for name, (x, y) in each.precision_recall.items()}
-        ax.plot(*_mean_curve(rising), label=label, drawstyle="steps-pre", **style)
+        ax.plot(*_mean_curve(rising), drawstyle="steps-pre", **style)
         if each.pos_label is not None and "precision" in each.metrics:
             point = (each.metrics[name].value for name in ("recall", "precision"))
             ax.plot(*point, "o", color=style["color"])
-    legend(ax, loc="lower left")
+    legend(ax)
     return ax
 
 
 def reliability(
     evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
 ) -> Axes:
-    """How often the stated probabilities came true. Calibrated models follow the diagonal."""
-    if not (models := _models(evaluation, names, "brier")):
-        raise ValueError("A reliability curve needs probabilities: fit with probability=True.")
+    """Draw how often the stated probabilities came true, with each bin's confidence interval."""
+    series = _calibrated(evaluation, names, "A reliability curve")
     ax = _unit_square(ax, "Stated probability", "Share that came true", "Reliability")
     ax.plot([0, 1], [0, 1], ":", color=FAINT, linewidth=1)
-    for each, label, style in models:
-        ax.plot(*each.reliability or (), marker="o", markersize=4, label=label, **style)
-    legend(ax, loc="upper left")
+    for each, style in series:
+        stated, value, low, high = np.array([(p, *share) for p, share in each.reliability_bins]).T
+        ax.vlines(stated, low, high, color=style["color"], linewidth=3, alpha=0.3)
+        ax.plot(stated, value, marker="o", markersize=4, linewidth=1, **style)
+    legend(ax)
     return ax
 
 
-def confusion(evaluation: ClassifierEvaluation, ax: Axes | None = None) -> Axes:
-    """Counts, shaded by their share of each true class; of very many, the most mistaken classes."""
-    ax, counts = axes(ax), evaluation.confusion
-    totals = counts.sum(axis=1)
-    mistakes = totals + counts.sum(axis=0) - 2 * counts.diagonal()
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CONFUSED])
-    counts = counts[np.ix_(shown, shown)]
-    shares = counts / np.maximum(totals[shown], 1)[:, None]
-    ax.pcolormesh(*[np.arange(len(shown))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
-    size = min(11.0, 330 / len(shown) / (1 + len(str(counts.max()))))
-    for row, column in np.argwhere((counts > 0) | (len(shown) < 6)):
-        colour = "white" if shares[row, column] > 0.55 else INK
-        ax.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)
-    labels = [plain(evaluation.labels[place]) for place in shown]
-    slanted = {"rotation": 45, "ha": "right"} if max(map(len, labels)) * len(shown) > 36 else {}
-    ax.set_xticks(range(len(shown)), labels, **slanted)  # type: ignore[arg-type]
-    ax.set_yticks(range(len(shown)), labels)
-    ax.tick_params(length=0, labelsize="medium" if len(shown) <= MOST_NAMED else "x-small")
-    ax.spines[:].set_visible(False)
-    some = f": the {len(shown)} most mistaken classes" * (len(shown) < len(totals))
-    ax.set(xlabel="Predicted", ylabel="True", title=f"Confusion matrix{some}")
-    ax.set_ylim(len(shown) - 0.5, -0.5)
-    return ax
-
-
-def mistakes(evaluation: ClassifierEvaluation, pictures: Floats, ax: Axes | None = None) -> Axes:
-    """The evaluated rows' pictures that were taken for another class, the most confident first."""
-    ax, answers, truth = axes(ax), evaluation.outcomes.answers, evaluation.outcomes.truth
-    wrong, scores = (
-        np.flatnonzero(truth != answers.winners),
-        answers.decisions.reshape(len(truth), -1),
-    )
-    sureness = np.abs(scores[wrong, 0]) if scores.shape[1] == 1 else scores[wrong].max(axis=1)
-    shown = wrong[np.argsort(-sureness, kind="stable")][: 4 * ACROSS]
-    for place, row in enumerate(shown):
-        x, y = place % ACROSS, 1.3 * (place // ACROSS)
-        ax.imshow(pictures[row], "gray_r", extent=(x + 0.05, x + 0.95, y + 0.9, y))
-        true, said = (plain(evaluation.labels[k])[:8] for k in (truth[row], answers.winners[row]))
-        ax.text(x + 0.5, y + 0.95, f"{true} as {said}", ha="center", va="top", size="small")
-    ax.set(xlim=(0, ACROSS), ylim=(1.3 * max(np.ceil(len(shown) / ACROSS), 1), 0))
-    ax.set_title(f"{len(shown)} of the {len(wrong):,} mistakes")
-    ax.set_axis_off()
+def coverage(
+    evaluation: ClassifierEvaluation, ax: Axes | None = None, *, names: Sequence[str] = NAMES
+) -> Axes:
+    """Draw the accuracy on the rows that are still labelled, as a model abstains on more."""
+    ax = axes(ax)
+    for each, style in _calibrated(evaluation, names, "Accuracy against coverage"):
+        shares, accuracies = np.array([(row.coverage, row.accuracy) for row in each.coverage]).T
+        ax.plot(shares, accuracies, marker="o", markersize=4, **style)
+    ax.set(xlabel="Share of the rows that get a label", ylabel="Accuracy on those")
+    ax.set(xlim=(-0.02, 1.02), title="Accuracy against coverage")
+    ax.set_ylim(top=min(ax.get_ylim()[1], 1 + 0.05 * (1 - ax.get_ylim()[0])))
+    legend(ax)
     return ax
 
 
@@ -108,17 +84,29 @@ def _unit_square(ax: Axes | None, across: str, up: str, title: str) -> Axes:
     return ax
 
 
-def _models(
-    evaluation: ClassifierEvaluation, names: Sequence[str], metric: str
-) -> list[tuple[ClassifierEvaluation, str, dict[str, Any]]]:
-    """Those of the model and its baseline that have this metric, with a label and a line style."""
-    word = "Brier score" if metric == "brier" else "area"
-    both = zip((evaluation, evaluation.baseline), names, colours(2), ("-", "--"), strict=False)
+def _series(
+    evaluation: ClassifierEvaluation, names: Sequence[str], metric: str, word: str
+) -> list[_Series]:
+    """List those of the model and its baseline that have this metric, which the label gives."""
+    models, labels = (evaluation, evaluation.baseline), short_names(filter(None, names), 19)
     return [
-        (each, f"{plain(name)}, {word} {each.metrics[metric].value:.3f}", {"color": c, "ls": line})
-        for each, name, c, line in both
+        _Series(
+            each,
+            {
+                "label": f"{name}, {word} {each.metrics[metric].value:.3f}",
+                "color": colour,
+                "ls": line,
+            },
+        )
+        for each, name, colour, line in zip(models, labels, colours(2), ("-", "--"), strict=False)
         if each is not None and metric in each.metrics
     ]
+
+
+def _calibrated(evaluation: ClassifierEvaluation, names: Sequence[str], what: str) -> list[_Series]:
+    if not (series := _series(evaluation, names, "brier", "Brier")):
+        raise ValueError(f"{what} needs probabilities: fit with probability=True.")
+    return series
 
 
 def _mean_curve(curves: Mapping[Any, tuple[Floats, Floats]]) -> tuple[Floats, Floats]:

@@ -8,19 +8,19 @@ from matplotlib.axes import Axes
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.online.monitor import WINDOW, Monitor
-from widemargin.plots.style import axes, colours, few_ticks, legend
+from widemargin.plots.style import MARK, axes, colours, few_ticks, legend
 from widemargin.selection.pipelines import unwrap
 
 
 def history(model: Any, ax: Axes | None = None) -> Axes:
-    """An `SGDSVC`'s objective by epoch; beside it, its step size and any validation score."""
+    """Draw an `SGDSVC`'s objective by epoch, with its step size and any validation score."""
     records = getattr(unwrap(model)[1], "history_", None)
     if records is None:
         raise ValueError("history draws an SGDSVC after `fit`.")
     ax, epochs, palette = axes(ax), np.arange(1, len(records["objective"]) + 1), colours(3)
     ax.plot(epochs, records["objective"], color=palette[0], label="objective")
     ax.set(xlabel="Epoch", ylabel="Objective", title="Stochastic gradient descent")
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    few_ticks(ax.xaxis, whole=True)
     shares, steps = ax.twinx(), records["learning_rate"]
     shares.plot(
         epochs, steps / steps[0], "--", color=palette[1], label=f"step size, over {steps[0]:.2g}"
@@ -31,14 +31,12 @@ def history(model: Any, ax: Axes | None = None) -> Axes:
         )
     shares.set(ylim=(-0.02, 1.02))
     shares.spines["top"].set_visible(False)
-    shares.legend(
-        handles=[*ax.lines, *shares.lines], frameon=False, fontsize="small", loc="center right"
-    )
+    legend(ax, handles=[*ax.lines, *shares.lines])
     return ax
 
 
 def stream(model: Any, ax: Axes | None = None) -> Axes:
-    """The rolling accuracy of an `OnlineSVC`, or of its monitor, with a line at each drift."""
+    """Draw the rolling accuracy of an `OnlineSVC` or its monitor, with a line at each drift."""
     monitor = getattr(unwrap(model)[1], "monitor_", model)
     if not isinstance(monitor, Monitor):
         raise ValueError("stream draws an OnlineSVC that has learnt.")
@@ -49,12 +47,12 @@ def stream(model: Any, ax: Axes | None = None) -> Axes:
 
 def draw_rolling(ax: Axes | None, rows: Indices, means: Floats, drifts: Sequence[int]) -> Axes:
     """Draw a rolling mean against the rows that had been seen, with a line at each drift."""
-    ax, palette = axes(ax), colours(6)
+    ax = axes(ax)
     settled = rows >= min(100, rows.max(initial=0) / 10)  # the first few rows swing widely
-    ax.plot(rows[settled], means[settled], color=palette[0])
+    ax.plot(rows[settled], means[settled], color=colours(1)[0])
     if drifts:
-        look: dict[str, Any] = {"color": palette[5], "lw": 0.8, "alpha": 0.6, "zorder": 1}
+        look: dict[str, Any] = {"color": MARK, "lw": 0.8, "alpha": 0.6, "zorder": 1}
         ax.vlines(drifts, 0, 1, transform=ax.get_xaxis_transform(), label="drift", **look)
     few_ticks(ax.xaxis, whole=True)
-    legend(ax, loc="lower left", frameon=True)
+    legend(ax)
     return ax

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from widemargin.compute.arrays import Floats
+from widemargin.compute.arrays import Floats, Indices
 from widemargin.selection.intervals import (
     INDEPENDENT,
     Dependence,
@@ -27,10 +27,12 @@ from widemargin.selection.metrics import (
     Outcomes,
     Residuals,
     hit_rate,
+    mean_of,
 )
 
 NO_VERDICT = "no verdict"
 CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # at which accuracy is set against coverage
+FEWEST_IN_A_BIN = 20  # rows, for a point of the reliability curve
 _RECALL_SHARES = {"precision": 0.0, "recall": 1.0, "f1": 0.5}
 
 
@@ -189,19 +191,30 @@ class ClassifierEvaluation(Evaluation):
         return {label: curve[1::-1] for label, curve in curves.items()}
 
     @cached_property
-    def reliability(self) -> tuple[Floats, Floats] | None:
-        """Mean probabilities in bins, and how often they came true.
+    def reliability_bins(self) -> list[tuple[float, Estimate]]:
+        """Mean probabilities in bins of enough rows, each with how often they came true.
 
         They are those of the positive class or, with many classes, of the likeliest.
         """
         outcomes, counts = self.outcomes, self.outcomes.counts
         if (chances := outcomes.answers.probabilities) is None:
-            return None
+            return []
         places = chances.argmax(axis=1) if outcomes.positive is None else outcomes.positive
-        stated, n_bins = chances[np.arange(len(chances)), places], np.clip(len(counts) // 20, 2, 10)
-        bins = np.unique(np.ceil(stated * n_bins).clip(1, n_bins), return_inverse=True)[1]
-        totals, came_true = np.bincount(bins, counts), counts * (outcomes.truth == places)
-        return np.bincount(bins, counts * stated) / totals, np.bincount(bins, came_true) / totals
+        stated, came_true = chances[np.arange(len(chances)), places], outcomes.truth == places
+        bins = _probability_bins(stated, counts)
+        return [
+            (mean_of(stated, own).value, self._interval(mean_of(came_true, own)))
+            for own in (counts * (bins == each) for each in np.unique(bins))
+        ]
+
+    @property
+    def reliability(self) -> tuple[Floats, Floats] | None:
+        """The same bins as a curve: the stated probabilities, and the shares that came true."""
+        if not (bins := self.reliability_bins):
+            return None
+        return np.array([stated for stated, _ in bins]), np.array(
+            [share.value for _, share in bins]
+        )
 
     @cached_property
     def coverage(self) -> list[Coverage]:
@@ -307,6 +320,16 @@ class Comparison:
         else:
             verdict = "better" if (estimate.value > 0) != (name in LOSSES) else "worse"
         return Difference(estimate, p_value, verdict)
+
+
+def _probability_bins(stated: Floats, counts: Floats) -> Indices:
+    """Cut probabilities at their tenths, and merge a bin of few rows with its lesser neighbour."""
+    tenths = np.ceil(10 * stated).clip(1, 10).astype(np.intp) - 1
+    sizes, starts = np.bincount(tenths, counts, 10), list(range(10))
+    while len(starts) > 1 and (totals := np.add.reduceat(sizes, starts)).min() < FEWEST_IN_A_BIN:
+        least, padded = int(totals.argmin()), np.pad(totals, 1, constant_values=np.inf)
+        del starts[least if padded[least] < padded[least + 2] else least + 1]
+    return np.searchsorted(starts, tenths, "right")
 
 
 def _plain(estimates: dict[str, Estimate]) -> dict[str, dict[str, float]]:

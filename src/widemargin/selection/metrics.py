@@ -83,6 +83,14 @@ class Outcomes:
         """How many rows each row is worth."""
         return _effective_counts(self.weights, len(self.truth))
 
+    @cached_property
+    def mistakes(self) -> Indices:
+        """The rows that were taken for another class, the most confidently first."""
+        wrong = np.flatnonzero(self.truth != self.answers.winners)
+        scores = self.answers.decisions[wrong]
+        sureness = np.abs(scores) if scores.ndim == 1 else scores.max(axis=1)
+        return wrong[np.argsort(-sureness, kind="stable")]
+
     @property
     def present(self) -> Indices:
         """The classes that have rows."""
