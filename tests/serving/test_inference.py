@@ -1,6 +1,7 @@
 """The Open Inference Protocol, as Triton's own client speaks it."""
 
 import gzip
+import json
 
 import numpy as np
 import pytest
@@ -81,3 +82,11 @@ def test_compressed_bodies_are_bounded_and_checked(client):
     assert post(gzip.compress(b" " * (MOST_BYTES + 1), 1)).status_code == 413
     assert post(packed[:-4]).status_code == post(body).status_code == 400
     assert post(body, "br").status_code == 415
+
+
+def test_options_go_in_the_parameters(client, theirs):
+    options = {"abstain": 0.8, "reasons": 2}
+    result = theirs.infer("good", inputs(theirs, True), parameters=options)
+    ours = predict(client, ROWS[3:9], **options)
+    assert result.as_numpy("label").astype(str).tolist() == ours.label.fillna("").tolist()
+    assert list(map(json.loads, result.as_numpy("reasons"))) == ours.reasons.tolist()

@@ -47,6 +47,30 @@ def test_unsure_rows_get_no_label_as_in_predict(client, models, run):
     )
 
 
+def test_reasons_add_up_to_the_decision_value(client):
+    rows = [row | {"Remark": "rude"} for row in ROWS[:9]]
+    every, two = predict(client, rows, reasons=9), predict(client, rows, reasons=2)
+    totals = [sum(reason["share"] for reason in reasons) for reasons in every.reasons]
+    assert_allclose(every.base + totals, every.decision, atol=1e-5)
+    assert two.reasons.tolist() == [reasons[:2] for reasons in every.reasons]
+    assert {"Spend", "Plan"} <= {reason["column"] for reason in every.reasons[5]}
+    assert client.post("/predict", json={"rows": ROWS * 5, "reasons": 1}).status_code == 413
+
+
+def test_changed_input_is_shown_without_labels_until_it_has_passed(client):
+    def changed(rows):
+        predict(client, (rows * 5)[:1000])
+        shown = (
+            'widemargin_input_changed{column="Spend",kind="values"} 1.0'
+            in client.get("/metrics").text
+        )
+        assert ("Changed input: Column &#39;Spend&#39;" in client.get("/").text) == shown
+        return shown, counted(client, "widemargin_input_changed_columns")
+
+    in_cents = [row | {"Spend": row["Spend"] and 100 * row["Spend"]} for row in ROWS]
+    assert [changed(rows) for rows in (ROWS, in_cents, ROWS)] == [(False, 0), (True, 1), (False, 0)]
+
+
 def test_texts_pictures_sparse_rows_and_quantities(run, tmp_path):
     def answers(model, rows):
         widemargin.save(model, "model")
@@ -183,8 +207,8 @@ def test_the_documents_example_has_real_values_and_works(client):
     body = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
     (row,) = body["content"]["application/json"]["example"]["rows"]
     table = customers()
-    assert row["Spend"] == pytest.approx(table.Spend.median(), rel=1e-5)
+    assert table.Spend.quantile(0.4) < row["Spend"] < table.Spend.quantile(0.6)
     assert row["Plan"].title() in ("Basic", "Gold")
-    assert abs(pd.Timestamp(row["Joined"]) - table.Joined.median()) < pd.Timedelta(days=2)
+    assert table.Joined.quantile(0.4) < pd.Timestamp(row["Joined"]) < table.Joined.quantile(0.6)
     assert "service" in row["Remark"]
     assert len(predict(client, [row])) == 1

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from widemargin.serving import inference, routes
 from widemargin.serving.gate import Gate, error_response
-from widemargin.serving.service import Service
+from widemargin.serving.service import Service, logger
 
 WATCH_SECONDS = 0.25  # between looks at the model files and the log
 
@@ -25,7 +25,10 @@ def create_app(service: Service) -> FastAPI:
 
         def watch() -> None:
             while not stopping.wait(WATCH_SECONDS):
-                service.refresh()
+                try:
+                    service.refresh()
+                except Exception:  # or no later model file would be taken up
+                    logger.exception("Could not refresh the service")
 
         watcher = asyncio.get_running_loop().run_in_executor(None, watch)
         yield

@@ -54,7 +54,7 @@ class Deployment:
         theirs = error = None
         if self.challenger and (assigned == Arm.CHALLENGER or self.design.shadow):
             try:
-                theirs = self.challenger.answer(query)
+                theirs = self.challenger.answer(Query(query.rows) if self.design.shadow else query)
             except Exception as failure:  # whatever it is, it is not the caller's trouble
                 error = failure
         their_labels = repeat(None) if theirs is None else self._logged(theirs, challenger=True)

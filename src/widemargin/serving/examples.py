@@ -2,12 +2,14 @@
 
 import base64
 import io
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from widemargin.compute.matrices import dense
 from widemargin.features.dates import PARTS
 from widemargin.features.encoder import Encoder
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
@@ -29,16 +31,23 @@ class Column:
 
 
 def describe_columns(predictor: Predictor, reader: RowReader) -> list[Column]:
-    """Describe the named columns, from what the model's steps learnt of them."""
+    """Describe the named columns, from the model's profile or else from what its steps learnt."""
+    if not reader.names:
+        return []
     encoder = next((step for _, step in predictor.steps if isinstance(step, Encoder)), None)
-    if encoder is None:
+    all_levels: Sequence[Iterable[str]] = []
+    if (profile := predictor.schema.profile) is not None:
+        quantiles = np.sort(dense(profile.typical.numbers), axis=0)  # the missing come last
+        middles = np.isfinite(quantiles).sum(axis=0) // 2
+        typical = np.nan_to_num(quantiles[middles, np.arange(len(middles))]).tolist()
+        all_levels = profile.levels
+    elif encoder is not None:
+        typical, all_levels = encoder.fills_.tolist(), encoder.levels_
+    else:
         typical = _typical_numbers(predictor, len(reader.names))
-        return [
-            Column(name, NUMBER, _rounded(x)) for name, x in zip(reader.names, typical, strict=True)
-        ]
     count = reader.kinds.count(NUMBER)
-    numbers, days = iter(encoder.fills_[:count]), iter(encoder.fills_[count :: len(PARTS)])
-    levels, bags, columns = iter(encoder.levels_), iter(encoder.bags_), []
+    numbers, days = iter(typical[:count]), iter(typical[count :: len(PARTS)])
+    levels, bags, columns = iter(all_levels), iter(encoder.bags_ if encoder else ()), []
     for name, kind in zip(reader.names, reader.kinds, strict=True):
         if kind == CATEGORY:
             known = tuple(filter(None, next(levels)))

@@ -11,13 +11,13 @@ from starlette.responses import Response
 
 from widemargin.serving.deployment import Reply
 from widemargin.serving.models import Query
-from widemargin.serving.settings import MOST_ROWS
+from widemargin.serving.settings import MOST_EXPLAINED_ROWS, MOST_ROWS
 
 
-def check_count(rows: int) -> int:
+def check_count(rows: int, most: int = MOST_ROWS) -> int:
     """Refuse a request of too many rows with a 413."""
-    if rows > MOST_ROWS:
-        raise HTTPException(413, f"A request may have {MOST_ROWS:,} rows, but this has {rows:,}.")
+    if rows > most:
+        raise HTTPException(413, f"Such a request may have {most:,} rows, but this has {rows:,}.")
     return rows
 
 
@@ -71,13 +71,23 @@ class Options(Message):
     """For a regressor, add low and high, which hold this share of new targets."""
     abstain: Annotated[float | None, Field(ge=0, le=1, strict=True)] = None
     """Give no label where a calibrated model's confidence is below this."""
+    reasons: Annotated[int | None, Field(ge=0, le=100, strict=True)] = None
+    """Add this many of the columns or words that moved each row's score most."""
 
     def query(
         self, rows: Sequence[Any], version: str | None = None, outputs: Sequence[str] = ()
     ) -> Query:
         """Join these options to a request's rows."""
+        if self.reasons:
+            check_count(len(rows), MOST_EXPLAINED_ROWS)
         return Query(
-            rows, self.unit, version, outputs, interval=self.interval, abstain=self.abstain
+            rows,
+            self.unit,
+            version,
+            outputs,
+            interval=self.interval,
+            abstain=self.abstain,
+            reasons=self.reasons,
         )
 
 
@@ -86,6 +96,14 @@ class PredictRequest(Options):
 
     rows: Annotated[list[Any], _BATCH, BeforeValidator(_counted)]
     """Each is a record by column name, an array, a text, or a picture in base64."""
+
+
+class Reason(Message):
+    """A column with its value, or a text column with one of its words, and its share."""
+
+    column: str
+    value: str
+    share: float
 
 
 class Prediction(Message):
@@ -105,6 +123,14 @@ class Prediction(Message):
     """The lower end of the interval, if one was asked for."""
     high: float | None = None
     """Its upper end."""
+    beyond_reach: Literal[0, 1] | None = None
+    """1 if the row is so unlike the training rows that no support vector has a say in it."""
+    reasons: list[Reason] | None = None
+    """The largest shares of the score, if they were asked for."""
+    score: float | None = None
+    """What the reasons explain. All columns' shares add up to the score less the base."""
+    base: float | None = None
+    """The same score for typical training rows."""
 
 
 class PredictResponse(Message):

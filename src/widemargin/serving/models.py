@@ -5,15 +5,17 @@ import math
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from widemargin.features.rows import RowReader
+from widemargin.features.watch import RecentInput
 from widemargin.serving.examples import describe_columns, example_row
 from widemargin.storage.model_file import read_model
+from widemargin.training.explain.explainer import Explainer
 from widemargin.training.predict import Predictor
 
 Outputs = dict[str, np.ndarray]  # by their names in a response, each with a row for each row
@@ -29,6 +31,7 @@ class Query:
     outputs: Sequence[str] = ()  # that the answer must have
     interval: float | None = None
     abstain: float | None = None
+    reasons: int | None = None
 
     def shown(self, outputs: Outputs) -> Outputs:
         """Return the outputs as the caller gets them, with None for a label that is too unsure."""
@@ -54,16 +57,19 @@ class ServedModel:
         self.takes_pictures = schema.handwriting
         self.columns = describe_columns(self.predictor, self.reader)
         self.example = example_row(self.predictor, self.reader, self.columns)
+        self._explainer: Explainer | None = None
         # With these, even a short request may hold a long job.
         unbounded = bool(schema.embedder or self.takes_pictures)
         for count in (20 if unbounded else 300, 3, 1, 1):  # each size has its own compiled code
             started = time.perf_counter()
             self.example_outputs = self.answer(Query([self.example] * count))
         self._row_seconds = math.inf if unbounded else time.perf_counter() - started
+        self.watch = RecentInput(schema.profile)  # from now on, so that it sees no example
+        self.predictor = replace(self.predictor, watch=self.watch)
 
     def seconds(self, query: Query) -> float:
         """Estimate how long the model takes over a query."""
-        return self._row_seconds * (1 + len(query.rows) / 10)
+        return math.inf if query.reasons else self._row_seconds * (1 + len(query.rows) / 10)
 
     def answer(self, query: Query) -> Outputs:
         """Predict a query's rows, or raise a ValueError that names a bad one.
@@ -74,9 +80,18 @@ class ServedModel:
         abstain = None if query.abstain is None else 0.0  # which checks that the model can
         found = self.predictor.outputs(records, query.interval, abstain)
         outputs = {"label": found.pop("prediction"), **found}
+        if query.reasons:
+            outputs |= self._reasons(records, query.reasons)
         if not outputs.keys() >= set(query.outputs):
             raise ValueError(f'"outputs" may only name {[*outputs, "id"]}.')
         return outputs
+
+    def _reasons(self, records: Any, count: int) -> Outputs:
+        self._explainer = self._explainer or Explainer(self.predictor)
+        explanation = self._explainer.explain(records)
+        rows = ([reason._asdict() for reason in row] for row in explanation.reasons(count))
+        reasons = np.fromiter(rows, object)
+        return {"score": explanation.scores, "base": explanation.base, "reasons": reasons}
 
 
 class ModelFile:

@@ -26,6 +26,7 @@ from widemargin.training.summary import Listing
 
 MOST_FIELDS = 40  # columns in the form; a wider row is edited as JSON
 MOST_LEVELS = 200  # that a field suggests
+MOST_CHANGES = 10  # of the input, that a page names
 _HEADERS = {"X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 _ERROR_SOURCES = {"request": "failed request", "challenger": "failure of the challenger"}
 
@@ -82,6 +83,7 @@ def _warnings(service: Service, experiment: Experiment | None) -> list[str]:
     """List the log's warnings, with this worker's own where they are newer or say more."""
     found = [f"Predictions are being refused. {service.fault}"] if service.fault else []
     found += service.warnings
+    found += [f"Changed input: {change}" for change in service.input_changes()[:MOST_CHANGES]]
     if experiment is not None:
         found += summary.warnings(replace(experiment, warnings=[]))
     elif failures := service.unlogged_failures:
@@ -103,6 +105,9 @@ def _model_facts(service: Service) -> dict[str, str]:
         facts["Reads"] = listing([column.name for column in model.columns], MOST_FIELDS)
     else:
         facts["Reads"] = f"{model.predictor.schema.width:,} numbers by their index"
+    facts["Input"] = f"the latest {model.watch.rows:,} rows are compared with the training data"
+    if model.watch.profile is None:
+        facts["Input"] = "not watched, since the model has no profile of its training data"
     facts["Answers with"] = ", ".join(model.example_outputs)
     if challenger is not None:
         facts["Challenger"] = f"{challenger.path.name}, version {challenger.version}"

@@ -1,5 +1,6 @@
 """The service's own routes. A route's docstring is its description in OpenAPI."""
 
+import asyncio
 from collections.abc import Callable
 
 from fastapi import APIRouter
@@ -93,8 +94,9 @@ async def experiment_figures(request: Request, test: int | None = None) -> Respo
 @guarded.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
     """Give figures for Prometheus, summed over the workers."""
-    exposition = gate_of(request).service.metrics.exposition()
-    return Response(exposition, media_type="text/plain; version=0.0.4")
+    service = gate_of(request).service
+    await asyncio.to_thread(service.input_changes)
+    return Response(service.metrics.exposition(), media_type="text/plain; version=0.0.4")
 
 
 @guarded.get("/openapi.json", include_in_schema=False)

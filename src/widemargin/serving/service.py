@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,12 +16,14 @@ from widemargin.experiments.experiment import Experiment
 from widemargin.experiments.log import LogWriter
 from widemargin.experiments.reading import LogReader, open_log
 from widemargin.experiments.schema import LogError, NotFound
+from widemargin.features.profile import Change
 from widemargin.serving.deployment import Deployment, Reply, further_columns, shared_spellings
 from widemargin.serving.metrics import Metrics
 from widemargin.serving.models import ModelFile, ServedModel
 from widemargin.serving.settings import Settings
 
 USUAL_SHARE = 0.1
+INPUT_SECONDS = 5.0  # between tests of the latest rows, each of which takes a few milliseconds
 logger = logging.getLogger("uvicorn.error")
 
 
@@ -40,6 +43,7 @@ class Service:
         self.settings, self.name, self.metrics = settings, settings.name or path.stem, Metrics()
         self.latest_errors: dict[str, str] = {}
         self._failed_requests, self._failed_lock = Counter[int](), threading.Lock()
+        self._input_tested, self._input_lock = time.monotonic(), threading.Lock()
         self._identity = settings.name or self._logged_name(path)
         self._current = ModelFile(path, ServedModel(path))
         self._challenger = self._open_challenger(settings.challenger)
@@ -64,6 +68,14 @@ class Service:
         """The counts of failed requests, by HTTP status, that the log does not have."""
         with self._failed_lock:
             return dict(self._failed_requests)
+
+    def input_changes(self) -> list[Change]:
+        """Test this worker's latest rows against the current model's training data."""
+        with self._input_lock:
+            changes = self.deployment.current.watch.changes()
+            self.metrics.set_changes(changes)
+            self._input_tested = time.monotonic()
+        return changes
 
     def record(self, reply: Reply) -> Reply:
         """Log and count an answer, and give its rows their ids."""
@@ -137,6 +149,8 @@ class Service:
                 self._pairing_warning = f"The challenger is set aside. {error}"
                 logger.error(self._pairing_warning)
         self._check_in()
+        if self.settings.workers > 1 and time.monotonic() > self._input_tested + INPUT_SECONDS:
+            self.input_changes()  # for whichever worker is asked for the metrics
 
     def close(self) -> None:
         """Release the log."""

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 MOST_BYTES = 2**25  # of a request's body
 MOST_ROWS = 10_000  # in a request
+MOST_EXPLAINED_ROWS = 1000  # in a request that asks for reasons
 MOST_HELD_BYTES = 2**27  # of the bodies of all requests in a worker
 MOST_REQUESTS = 512  # being answered by a worker
 MOST_JOBS = 64  # long ones, of those

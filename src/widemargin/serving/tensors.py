@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from widemargin.features.kinds import NUMBER
-from widemargin.serving.messages import Message, Options, check_count
+from widemargin.serving.messages import Message, Options, check_count, to_json
 from widemargin.serving.models import Outputs, ServedModel
 
 _DTYPES = {
@@ -125,7 +125,10 @@ def output_metadata(model: ServedModel) -> list[dict[str, Any]]:
 
 
 def output_arrays(outputs: Outputs, ids: list[str]) -> Mapping[str, np.ndarray]:
-    """Return all that a request can ask for, by name."""
+    """Return all that a request can ask for, by name. Each row's reasons are a JSON text."""
+    if "reasons" in outputs:
+        texts = [to_json(reasons).decode() for reasons in outputs["reasons"]]
+        outputs = outputs | {"reasons": np.array(texts, object)}
     return {**outputs, "id": np.array(ids, object)}
 
 
