@@ -38,9 +38,12 @@ class Encoder(Step):
     ----------
     clamped : sequence of int
         The places of numbers, such as times, that are held within their training range.
+    scaled : bool
+        If false, numbers keep their origin and unit, as histograms and fingerprints need.
     """
 
     clamped: Sequence[int] = ()
+    scaled: bool = True
 
     fills_: Floats = fitted()  # each number's median, which stands in for a missing value
     limits_: Floats | None = fitted()  # a row of lows and a row of highs, if any number is clipped
@@ -117,7 +120,7 @@ class Encoder(Step):
         self.fills_, self.offsets_, self.factors_ = np.zeros(width), np.zeros(width), np.ones(width)
         self.gaps_, self.limits_ = np.arange(0), None
         if sp.issparse(X):  # values within ±1, such as tf-idf, have been scaled with care
-            if np.abs(X.data).max(initial=0) > 1:
+            if self.scaled and np.abs(X.data).max(initial=0) > 1:
                 self.factors_ = 1 / MaxAbsScaler().fit(X).scale_
             return
         if X.size == 0:
@@ -140,6 +143,8 @@ class Encoder(Step):
             low, high = np.fmin.reduce(X), np.fmax.reduce(X)
         limits[:, clamped] = np.nan_to_num([low[clamped], high[clamped]])
         self.limits_ = limits if wild or clamped else None
+        if not self.scaled:
+            return
         varying, ranges = high > low, (high - low)[high > low]
         # Columns that mostly share one range are pixels or indicators, and standardising
         # would magnify those that are rarely set.

@@ -7,19 +7,38 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, get_tags
 
-from widemargin.compute.arrays import Indices
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.estimators.calibration import calibrated
 from widemargin.estimators.folds import Fold, Split
 from widemargin.selection.answers import Answers
 
 CALIBRATION_ROWS = 2500  # out of fold, they fix a sigmoid
 
 
+def calibration_rows(split: Split) -> float:
+    """Return the number of out-of-fold rows that a calibrator needs."""
+    return float(CALIBRATION_ROWS * max(1, (split.strata.max() + 1) / 10))
+
+
 def calibration_folds(model: Any, split: Split | None) -> dict[str, list[Fold]]:
     """Return the `fit` parameter that a calibrated SVM needs if its rows are not independent."""
     if split is None or split.kind == "random" or not getattr(model, "probability", False):
         return {}
-    folds = split.folds(CALIBRATION_ROWS * max(1, (split.strata.max() + 1) / 10))
+    folds = split.folds(calibration_rows(split))
     return {"folds": folds} if folds else {}
+
+
+def calibrate_on(svm: Any, fits: Sequence[tuple[Any, Any]], y: Any, weights: Floats | None) -> None:
+    """Give probabilities to a fitted SVM and to its folds' fits, each paired with its test rows.
+
+    `y` and `weights` are those of all the test rows, in that order.
+    """
+    scores = np.concatenate([fit.problem_scores(X) for fit, X in fits])
+    codes = svm.classes_.searchsorted(y)
+    weights = svm.class_weight_[codes] * (1.0 if weights is None else weights)
+    coding = calibrated(svm.coding_, scores, codes, weights, svm.class_totals_, svm.calibration)
+    for each in (svm, *(fit for fit, _ in fits)):
+        each.probability, each.coding_ = True, coding
 
 
 def cross_fits(

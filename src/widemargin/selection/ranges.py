@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_regressor
+from sklearn.utils import check_array
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from widemargin.compute.arrays import Floats, Matrix
+from widemargin.kernels.functions import FAMILIES, POWER
+from widemargin.kernels.pairings import PRODUCT
 
 C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 GAMMA_VALUES = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
@@ -23,7 +26,7 @@ def default_grid(
     if not {"C", "nu"} & set(params):
         raise ValueError(f"There is no default range for {type(svm).__name__}: give `params`.")
     kernel = params.get("kernel", "linear")
-    computed = kernel in ("linear", "rbf", "poly", "sigmoid")
+    computed = isinstance(kernel, str) and kernel != "precomputed"
     variances = variances_of(X, weights) if computed else np.zeros(1)
     variances = variances[variances > 0] if variances.any() else np.ones(1)
     spread = variances.sum()  # half the mean squared distance between two rows
@@ -44,7 +47,13 @@ def default_grid(
         grid["nu"] = [rounded(share * largest) for share in NU_VALUES]
     else:
         grid["nu"] = list(NU_VALUES)
-    if kernel in ("rbf", "sigmoid"):  # for the polynomial, gamma mostly rescales C
+    family = FAMILIES.get(kernel) if computed else None
+    if family and family.spread and family.shape != POWER:  # where gamma mostly rescales C
+        if family.pairing != PRODUCT:
+            rows = check_array(X, accept_sparse="csr")
+            spread = (
+                family.spread(rows, np.ones(rows.shape[0]) if weights is None else weights) or 1
+            )
         grid["gamma"] = [rounded(gamma / spread) for gamma in GAMMA_VALUES]
     return grid
 

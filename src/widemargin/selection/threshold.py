@@ -15,7 +15,7 @@ from sklearn.utils import Tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from widemargin.compute.arrays import Flags, Floats
+from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.estimators.base import fitted, with_parameters
 from widemargin.estimators.calibration import fit_line
 from widemargin.estimators.chunked import lazy
@@ -104,7 +104,31 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
         split = self.cv if isinstance(self.cv, Split) else None
         estimator = clone(self.estimator)
         estimator.fit(X, y, **fit_params, **calibration_folds(estimator, split))
-        classes, labels = estimator.classes_, column_or_1d(y)
+        labels = column_or_1d(y)
+
+        def out_of_fold() -> tuple[Indices, Answers]:
+            if split is None:
+                splitter = check_cv(self.cv, labels, classifier=True)
+                folds = list(splitter.split(X, labels, **split_params))
+            else:
+                folds = split.folds(threshold_rows(estimator.classes_.searchsorted(labels)))
+            return cross_answers(self.estimator, X, labels, folds, fit_params, split)
+
+        return self.fit_around(estimator, labels, sample_weight, out_of_fold)
+
+    def fit_around(
+        self,
+        estimator: Any,
+        labels: NDArray[Any],
+        sample_weight: ArrayLike | None,
+        out_of_fold: Callable[[], tuple[Indices, Answers]],
+    ) -> Self:
+        """Choose the threshold of an estimator that is already fitted to these labels.
+
+        `out_of_fold` returns some rows' numbers, and the answers of fits that had not seen them.
+        """
+        self._check_rule()
+        classes = estimator.classes_
         codes, weights = classes.searchsorted(labels), check_weights(sample_weight, len(labels))
         shares, positive = np.bincount(codes, weights) / weights.sum(), self._positive(classes)
         calibrated = hasattr(estimator, "predict_proba")
@@ -118,12 +142,7 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
         elif isinstance(self.rule, Real) and not self._demands:
             threshold = self.rule
         else:
-            if split is None:
-                splitter = check_cv(self.cv, labels, classifier=True)
-                folds = list(splitter.split(X, labels, **split_params))
-            else:
-                folds = split.folds(ENOUGH_POSITIVES / np.bincount(codes).min() * len(codes))
-            rows, answers = cross_answers(self.estimator, X, labels, folds, fit_params, split)
+            rows, answers = out_of_fold()
             own, scores = codes[rows] == positive, _scores(answers, positive)
             threshold = self._choose(own, scores, weights[rows], classes[[1 - positive, positive]])
         self.estimator_, self.shares_, self.threshold_ = estimator, shares, float(threshold)
@@ -246,6 +265,11 @@ class ThresholdClassifier(ClassifierMixin, Wrapper):
             values = _GOALS[str(self.rule)](tp, fp, tp[-1], fp[-1])
         best = cuts[values >= np.nanmax(values) - 1e-12]
         return float(best[len(best) // 2])
+
+
+def threshold_rows(codes: Indices) -> float:
+    """Return the number of out-of-fold rows that fix a threshold, given each row's class."""
+    return float(ENOUGH_POSITIVES / np.bincount(codes).min() * len(codes))
 
 
 def _scores(answers: Answers, positive: int) -> Floats:

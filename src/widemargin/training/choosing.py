@@ -3,14 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from widemargin.estimators.folds import FOLDS
+from widemargin.estimators.folds import FOLDS, Fold
 from widemargin.selection.pipelines import unwrap
+from widemargin.training.learned import LearnedEntry, fit_metric, with_learned
 from widemargin.training.rows import Rows
 from widemargin.training.tasks.base import Family, Task
 from widemargin.training.tuning import Clock, Entry, Search, Tuning
@@ -62,6 +64,19 @@ class Chooser:
         """List the task's families, given the usual encoder."""
         return self.task.families(self.encoded(encoder).rows, encoder)
 
+    def contenders(self, encoder: Any) -> list[Family]:
+        """List the task's families together with any of the learned kernel."""
+        plain = self.encoded(encoder).rows.X
+        return with_learned(self.task, self.families(encoder), self.rows, plain)
+
+    def encoded_for(self, family: Family) -> Encoded:
+        """Return a fitted copy of the family's encoder, which may see the targets."""
+        if family.supervised and family.encoder not in self._encodings:
+            metric, y = clone(family.encoder), self.task.contest(family, self.rows).y
+            features = fit_metric(metric, self.rows, y)
+            self._encodings[family.encoder] = Encoded(metric, replace(self.rows, X=features))
+        return self.encoded(family.encoder)
+
     def choose(
         self, families: Sequence[Family], clock: Clock, *, most_folds: int = FOLDS
     ) -> Choice:
@@ -70,15 +85,20 @@ class Chooser:
         if not first.searched:
             return Choice(first, first.estimator)
         places = self.rows.split.sample(task.search_size(self.rows))
-        samples = {each.encoder: self.encoded(each.encoder).rows[places] for each in families}
-        entries = []
+        sample = self.rows[places]
+        encoders = {each.encoder for each in families if not each.supervised}
+        features = {encoder: self.encoded(encoder).rows.X[places] for encoder in encoders}
+        fixed = [name for name, value in vars(task.recipe).items() if value is not None]
+        entries: list[Entry] = []
         for family in families:
-            sample = samples[family.encoder]
             contest = task.contest(family, sample)
-            grid = task.grid(family, sample.X, contest)
-            entries.append(Entry(Tuning(family), sample.X, contest, grid))
+            if family.supervised:
+                entries.append(LearnedEntry(Tuning(family), sample, contest, {}, fixed))
+            else:
+                X = features[family.encoder]
+                entries.append(Entry(Tuning(family), X, contest, task.grid(family, X, contest)))
         folds = sample.split.folds()[:most_folds]
-        if not (folds and (len(families) > 1 or grid or first.refinements)):
+        if not (folds and (len(families) > 1 or entries[0].grid or first.refinements)):
             return Choice(first, first.estimator, search_rows=len(places))
         search = Search(entries, sample, folds, clock, self.verbose)
         search.run()
@@ -103,7 +123,7 @@ class Chooser:
         linear = next((t for name, t in choice.tunings.items() if name.startswith("linear")), None)
         if linear is not None and seconds > 0 and 2 * seconds > clock.left:
             tell(
-                f"The {choice.estimator.kernel} kernel scores better, but only the linear one "
+                f"The {choice.family.name} kernel scores better, but only the linear one "
                 "fits the time limit."
             )
             return Choice(linear.family, linear.best, choice.tunings, choice.search_rows)
@@ -117,17 +137,22 @@ class Chooser:
 
     def fit(self, choice: Choice, clock: Clock = Clock()) -> Pipeline:
         """Return the chosen model of the rows, as a pipeline that takes their fields."""
-        encoder, rows = self.encoded(choice.family.encoder)
+        encoder, rows = self.encoded_for(choice.family)
         svm = clone(choice.estimator)
         running: dict[str, Any] = {"verbose": self.verbose}
         if clock.left < math.inf:
             running["max_time"] = max(clock.left / self.task.fits, SHORTEST_FIT)
         running = {name: value for name, value in running.items() if hasattr(svm, name)}
         resting = {name: getattr(svm, name) for name in running}
-        model = self.task.fit(choice.family, svm.set_params(**running), rows)
+        encode = partial(self._encode_fold, choice.family)
+        model = self.task.fit(choice.family, svm.set_params(**running), rows, encode)
         for each in (getattr(model, "estimator", model), unwrap(model)[1]):
             each.set_params(**resting)
         return Pipeline([("encoder", encoder), ("svm", model)])
+
+    def _encode_fold(self, family: Family, fold: Fold) -> tuple[Rows, Any]:
+        encoder, known = Chooser(self.task, self.rows[fold[0]]).encoded_for(family)
+        return known, encoder.transform(self.rows.X[fold[1]])
 
     def _expected_seconds(self, choice: Choice, n_rows: int, clock: Clock) -> float:
         """Estimate an exact kernel fit, whose work grows with the rows times the support."""
@@ -136,7 +161,7 @@ class Chooser:
             n_rows < MANY_ROWS and clock.left == math.inf
         ):
             return 0.0
-        rows = self.encoded(choice.family.encoder).rows
+        rows = self.encoded_for(choice.family).rows
         sample = rows[rows.split.sample(self.task.search_size(rows))]
         if len(sample) == len(rows) and n_rows < MANY_ROWS:  # the search has made such fits in time
             return 0.0

@@ -11,6 +11,9 @@ Solver: TypeAlias = Literal["exact", "sgd", "online"]
 Balance: TypeAlias = Literal[
     "auto", "none", "weights", "oversample", "undersample", "proportions", "threshold"
 ]
+KernelName: TypeAlias = Literal[
+    "linear", "rbf", "learned", "laplacian", "chi2", "tanimoto", "poly", "sigmoid"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +25,7 @@ class Recipe:
     solver
         exact by default. sgd is linear; online keeps learning, and adapts to drift.
     kernel
-        By default, the better of linear and rbf.
+        By default, the best of linear, rbf and, for a table, learned, which fits its own metric.
     C
         The cost of violating the margin; inf asks for a hard margin.
     gamma
@@ -61,7 +64,7 @@ class Recipe:
     """
 
     solver: Solver = "exact"
-    kernel: Literal["linear", "rbf", "poly", "sigmoid"] | None = None
+    kernel: KernelName | None = None
     C: float | None = None
     gamma: Literal["scale", "auto"] | float | None = None
     epsilon: float | None = None
@@ -96,15 +99,18 @@ class Recipe:
             (self.approximate is None or self.approximate > 0, "--approximate must be above 0"),
             (
                 not self.approximate
-                or (self.solver == "exact" and self.kernel in (None, "rbf", "poly")),
-                "--approximate is for the rbf and poly kernels, and takes no --solver",
+                or (self.solver == "exact" and self.kernel not in ("linear", "sigmoid", "learned")),
+                "--approximate takes no --solver, nor the linear, sigmoid or learned kernel",
             ),
             (self.memory is None or online, "--memory needs --solver online"),
             (self.memory is None or self.memory > 0, "--memory must be above 0"),
             (not (online and self.probability), "--solver online gives no --probability"),
             (self.C is None or self.C > 0, "-C must be above 0"),
             (not isinstance(self.gamma, float) or self.gamma > 0, "--gamma must be above 0"),
-            (self.kernel != "linear" or self.gamma is None, "The linear kernel has no --gamma"),
+            (
+                self.kernel not in ("linear", "tanimoto", "learned") or self.gamma is None,
+                f"The {self.kernel} kernel has no --gamma",
+            ),
             (0 <= (self.hold_out or 0) <= 0.9, "--hold-out must be a share from 0 to 0.9"),
             (self.time_limit is None or self.time_limit > 0, "--time-limit must be above 0"),
             (0 <= self.seed < 2**32, "--seed must be from 0 to 4,294,967,295"),

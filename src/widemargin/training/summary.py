@@ -121,6 +121,8 @@ def describe_training(training: Training) -> dict[str, str]:
             f"best cross-validated {title_of(task.search_metric)}: {bests}"
         )
     facts["Model"] = _describe_model(svm, task.recipe)
+    if training.choice.family.supervised:
+        facts["Model"] = f"learned {facts['Model']}"
     facts |= task.describe(training.model[-1])
     if evaluation := training.evaluation:
         metrics = evaluation.metrics

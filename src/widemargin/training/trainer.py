@@ -16,6 +16,7 @@ from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.features.choices import Choices
 from widemargin.features.encoder import Encoder
 from widemargin.features.examples import Examples
+from widemargin.kernels.functions import FAMILIES
 from widemargin.selection.evaluation import Evaluation
 from widemargin.selection.pipelines import unwrap
 from widemargin.training.choosing import Choice, Chooser
@@ -54,6 +55,7 @@ class Training:
     columns: Mapping[str, list[str]]  # by how they were taken
     notes: list[str]
     task: Task
+    examples: Examples
     rows: Rows
     choice: Choice
     seconds: float
@@ -102,6 +104,7 @@ class Training:
                 "solver": task.recipe.solver,
                 "approximate": isinstance(svm, NystroemSVC),
                 "kernel": getattr(svm, "kernel", "linear"),
+                "learned_metric": self.choice.family.supervised,
                 "C": C,
                 "gamma": getattr(svm, "gamma_", None),
                 "epsilon": getattr(svm, "epsilon", None),
@@ -157,7 +160,8 @@ class Trainer:
         strata = self._task.strata(examples.y)
         self.split = choose_split(examples, strata, self.choices, recipe.seed)
         self._rows = Rows(examples.X, examples.y, examples.weights, self.split)
-        self._encoder = Encoder(clamped=clock_places(examples, self.split))
+        scaled = recipe.kernel not in FAMILIES or FAMILIES[recipe.kernel].shiftable
+        self._encoder = Encoder(clamped=clock_places(examples, self.split), scaled=scaled)
         self._clock = Clock(self._started + (recipe.time_limit or math.inf))
 
     def run(self) -> Training:
@@ -223,7 +227,7 @@ class Trainer:
         return _Trial(choice, [model, baseline], finished)
 
     def _choose(self, chooser: Chooser, clock: Clock) -> Choice:
-        choice = chooser.choose(chooser.families(self._encoder), clock.part(SEARCH_SHARE))
+        choice = chooser.choose(chooser.contenders(self._encoder), clock.part(SEARCH_SHARE))
         return chooser.affordable(choice, len(self._rows), self._clock, self.tell)
 
     def _with_schema(self, model: Pipeline) -> Pipeline:
@@ -245,6 +249,7 @@ class Trainer:
             columns=self.examples.taken,
             notes=self.examples.notes,
             task=self._task,
+            examples=self.examples,
             rows=self._rows,
             choice=choice,
             seconds=0.0,

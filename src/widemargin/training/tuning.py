@@ -8,13 +8,14 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from widemargin.compute.threads import thread_count
+from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.folds import Fold
 from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.estimators.progress import progress_bar
@@ -22,7 +23,7 @@ from widemargin.estimators.svc import SVC
 from widemargin.selection.intervals import Dependence, difference_error
 from widemargin.selection.metrics import Measure
 from widemargin.selection.ranges import rounded
-from widemargin.selection.trials import Trials, run_trials
+from widemargin.selection.trials import Outcome, Trials, run_trials
 from widemargin.training.rows import Rows, dependence_of
 from widemargin.training.tasks.base import Contest, Family
 
@@ -124,6 +125,10 @@ class Entry:
     contest: Contest
     grid: dict[str, list[float]]  # each list is a rising geometric series
 
+    def parts(self, folds: Sequence[Fold]) -> list[tuple[Any, Sequence[Fold]]]:
+        """Divide these folds by the features that they share. This settles the grid, too."""
+        return [(self.X, folds)]
+
 
 @dataclass
 class Search:
@@ -157,15 +162,23 @@ class Search:
             done += len(folds)
 
     def winner(self) -> Tuning:
-        """Return the simplest family that is as good as the best within noise."""
+        """Return the first family that is as good as the best within noise.
+
+        The linear model comes first, as the simplest. Learned kernels come before plain ones,
+        since on tables where the folds cannot tell them apart they tend to do better on new rows.
+        """
         tried = [entry.tuning for entry in self.entries if entry.tuning.candidates]
         if not tried:
             return self.entries[0].tuning
         leader = self._leader()
+        tried.sort(key=lambda t: (hasattr(t.family.estimator, "kernel"), not t.family.supervised))
         return next(each for each in tried if as_good(each.ranked()[0].scores, leader.scores))
 
     def _first_round(self, folds: Sequence[Fold]) -> None:
         for number, entry in enumerate(self.entries):
+            if entry.tuning.family.supervised and not self._worth_learning():
+                continue
+            entry.parts(folds)
             entry.tuning.usual = {name: each[len(each) // 2] for name, each in entry.grid.items()}
             # Later families are dearer, and each leaves time to those after it.
             self._try(entry, entry.grid, folds, self.clock.part(1 / (len(self.entries) - number)))
@@ -176,6 +189,13 @@ class Search:
         for entry in self.entries:
             if self._within_reach(entry, len(folds)):
                 self._refine(entry, folds)
+
+    def _worth_learning(self) -> bool:
+        """Say whether there is time for a learned kernel, and any mistake for it to mend."""
+        if not any(entry.tuning.candidates for entry in self.entries):
+            return True
+        self.finished &= self.clock.left > 0
+        return self.clock.left > 0 and self._leader().scores.mean() < 1
 
     def _widen(self, entry: Entry, folds: Sequence[Fold]) -> None:
         for _ in range(WIDENINGS):
@@ -219,19 +239,24 @@ class Search:
             return []
         contest, family = entry.contest, entry.tuning.family
         title = f"Trying {len(candidates)} candidates ({family.name})"
-        with progress_bar(title, self.verbose and len(candidates) > FINALISTS[0]) as report:
+        parts, params = entry.parts(folds), [candidate.params for candidate in candidates]
+
+        def run(part: tuple[Any, Sequence[Fold]]) -> list[list[Outcome]]:
             trials = Trials(
-                entry.X,
+                part[0],
                 contest.y,
-                folds,
+                part[1],
                 {"measure": contest.measure},
                 fit_params={} if contest.weights is None else {"sample_weight": contest.weights},
-                threads=thread_count(None),
+                threads=max(team.size // len(parts), 1),
                 deadline=clock.deadline,
                 report=report,
             )
-            params = [candidate.params for candidate in candidates]
-            table = run_trials(trials, _stand_in(family.estimator), params)
+            return run_trials(trials, _stand_in(family.estimator), params)
+
+        shown = self.verbose and len(candidates) > FINALISTS[0]
+        with progress_bar(title, shown) as report, Team(thread_count(None)) as team:
+            table = [list(chain(*row)) for row in zip(*team.map(run, parts), strict=True)]
         self.finished &= all(outcome.figures or outcome.error for row in table for outcome in row)
         return [
             (candidate, [outcome.figures["test_measure"] for outcome in row])

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.arrays import Flags, Floats, Indices, Matrix
+from widemargin.estimators.folds import Fold
 from widemargin.features.examples import Examples
 from widemargin.features.schema import Schema
 from widemargin.readers.table import Table
@@ -32,6 +33,7 @@ class Family:
     # Unfitted. It is fitted on training rows alone, once for all families that share the object.
     encoder: Any
     log_target: bool = False
+    supervised: bool = False  # whether the encoder sees targets, so that each fold needs its own
     searched: bool = True  # or the estimator is taken as it is
     # For some parameters, factors to try on the best value once the grid is done.
     refinements: Mapping[str, Sequence[float]] = field(default_factory=dict)
@@ -44,6 +46,10 @@ class Contest(NamedTuple):
     weights: Floats | None
     # Takes a fitted candidate, test rows, their y and their numbers. Higher values are better.
     measure: Callable[[Any, Any, Any, Indices], Measure]
+
+
+# Returns a fold's training rows and test features, from an encoder of those training rows alone.
+FoldEncoder: TypeAlias = Callable[[Fold], tuple[Rows, Matrix]]
 
 
 class Truth(NamedTuple):
@@ -191,7 +197,7 @@ class Task:
         """Say how this family's candidates are fitted and scored on these encoded rows."""
         raise NotImplementedError
 
-    def fit(self, family: Family, estimator: Any, rows: Rows) -> Any:
+    def fit(self, family: Family, estimator: Any, rows: Rows, encode: FoldEncoder) -> Any:
         """Fit a copy of the family's chosen estimator, within whatever the task puts round it."""
         raise NotImplementedError
 
@@ -213,7 +219,8 @@ class Task:
     def kernels(self, X: Matrix) -> list[str]:
         """List the kernels that the recipe leaves open, the simplest first."""
         if self.recipe.kernel is not None:
-            return [self.recipe.kernel]
+            # The learned kernel's families are made from the rbf one.
+            return ["rbf" if self.recipe.kernel == "learned" else self.recipe.kernel]
         if self.recipe.gamma is not None:
             return ["rbf"]
         # With more sparse features than rows, a kernel has nothing to add.

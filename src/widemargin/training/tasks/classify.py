@@ -21,16 +21,17 @@ from widemargin.readers.labels import find_label, match_labels, respell
 from widemargin.readers.names import listing
 from widemargin.readers.table import Table
 from widemargin.selection.answers import Answers
-from widemargin.selection.crossing import calibration_folds
+from widemargin.selection.crossing import calibrate_on, calibration_folds, calibration_rows
 from widemargin.selection.evaluation import ClassifierEvaluation
 from widemargin.selection.metrics import METRICS, Measure, Outcomes
-from widemargin.selection.threshold import ThresholdClassifier
+from widemargin.selection.threshold import ThresholdClassifier, threshold_rows
 from widemargin.training.recipe import Recipe
 from widemargin.training.rows import Rows
 from widemargin.training.tasks.base import (
     SEARCH_ROWS,
     Contest,
     Family,
+    FoldEncoder,
     Task,
     Truth,
     refuse_outputs,
@@ -181,15 +182,45 @@ class Classify(Task):
         measure = partial(_measure, self.search_metric, self.schema.positive, rows.weights)
         return Contest(rows.y, self._fit_weights(rows), measure)
 
-    def fit(self, family: Family, estimator: Any, rows: Rows) -> Any:
+    def fit(self, family: Family, estimator: Any, rows: Rows, encode: FoldEncoder) -> Any:
         """It is calibrated, and its boundary moved, as the recipe asks."""
         model, recipe = clone(estimator), self.recipe
         if hasattr(model, "probability"):
             needed = self.balance == "proportions" and not self._binary
             model.probability = recipe.probability or needed
-        if not self._moves_boundary:
+        moved = self._mover(model, rows) if self._moves_boundary else None
+        if family.supervised and (moved is not None or model.probability) and rows.split.folds():
+            return self._fit_on_own_folds(model, moved, rows, encode)
+        if moved is None:
             folds = calibration_folds(model, rows.split)
             return model.fit(rows.X, rows.y, sample_weight=self._fit_weights(rows), **folds)
+        # That split means nothing for other data.
+        return moved.set_params(cv=rows.split).fit(rows.X, rows.y, rows.weights).set_params(cv=None)
+
+    def _fit_on_own_folds(
+        self, model: Any, moved: ThresholdClassifier | None, rows: Rows, encode: FoldEncoder
+    ) -> Any:
+        """Calibrate and move the boundary on folds whose features have not seen their test rows."""
+        plain, weights = clone(model).set_params(probability=False), self._fit_weights(rows)
+        enough = (
+            calibration_rows(rows.split) if moved is None else threshold_rows(rows.split.strata)
+        )
+        folds, fits = rows.split.folds(enough), []
+        for train, test in folds:
+            known, new = encode((train, test))
+            own = None if weights is None else weights[train]
+            fits.append((clone(plain).fit(known.X, known.y, own), new))
+        svm, tested = plain.fit(rows.X, rows.y, weights), np.concatenate([t for _, t in folds])
+        if model.probability:
+            calibrate_on(svm, fits, rows.y[tested], None if weights is None else weights[tested])
+        if moved is None:
+            return svm
+        answers = Answers.joined([Answers.of(*each) for each in fits])
+        return moved.fit_around(svm, rows.y, rows.weights, lambda: (tested, answers))
+
+    def _mover(self, model: Any, rows: Rows) -> ThresholdClassifier:
+        """Return the unfitted wrapper that moves this model's boundary."""
+        recipe = self.recipe
         rule: Any = self.metric if self.metric in ("accuracy", "balanced_accuracy") else "f1"
         if recipe.threshold is not None:
             # The baseline has probabilities, and so log odds, even where the SVM has none.
@@ -197,17 +228,14 @@ class Classify(Task):
             rule = float(expit(recipe.threshold) if as_log_odds else recipe.threshold)
         elif not rows.split.folds():
             raise ValueError("Moving the boundary needs two training rows or more of a class.")
-        moved = ThresholdClassifier(
+        return ThresholdClassifier(
             model,
             "proportions" if self.balance == "proportions" else rule,
             min_precision=recipe.min_precision,
             min_recall=recipe.min_recall,
             cost=recipe.costs,
             pos_label=np.unique(rows.y).tolist()[self.schema.positive] if self._binary else None,
-            cv=rows.split,
         )
-        # That split means nothing for other data.
-        return moved.fit(rows.X, rows.y, rows.weights).set_params(cv=None)
 
     def describe_targets(self, y: Any) -> str:
         """List the classes."""

@@ -23,7 +23,7 @@ from widemargin.selection.novelty import CLASSES, NoveltyDetector, novelty_answe
 from widemargin.selection.ranges import rounded
 from widemargin.training.recipe import Recipe
 from widemargin.training.rows import Rows
-from widemargin.training.tasks.base import Family, Task, Truth, refuse_outputs
+from widemargin.training.tasks.base import Family, FoldEncoder, Task, Truth, refuse_outputs
 
 FALSE_ALARMS = 0.01
 ENOUGH_ALARMS = 100  # out of fold, they fix the rate to a tenth of itself
@@ -101,7 +101,9 @@ class Novelty(Task):
         """There is none."""
         return []
 
-    def fit(self, family: Family, estimator: Any, rows: Rows) -> NoveltyDetector:
+    def fit(
+        self, family: Family, estimator: Any, rows: Rows, encode: FoldEncoder
+    ) -> NoveltyDetector:
         """The threshold is set on out-of-fold scores.
 
         Each fold has its own encoder, since a column that is rarely set makes new rows look

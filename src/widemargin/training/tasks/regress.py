@@ -15,7 +15,7 @@ from widemargin.selection.evaluation import RegressorEvaluation
 from widemargin.selection.metrics import REGRESSION_METRICS, Measure, Residuals
 from widemargin.selection.scaled import KEPT_ERRORS, ScaledRegressor, TargetScale
 from widemargin.training.rows import Rows
-from widemargin.training.tasks.base import Contest, Family, Task, Truth, refuse_outputs
+from widemargin.training.tasks.base import Contest, Family, FoldEncoder, Task, Truth, refuse_outputs
 
 EPSILON = 0.1  # in standard deviations of the target, where the search starts
 SKEWED = 0.5  # from which a positive target's logarithm is tried too
@@ -105,7 +105,9 @@ class Regress(Task):
         measure = partial(_measure, self.search_metric, scale, rows.y, rows.weights)
         return Contest(scale.forward(rows.y), rows.weights, measure)
 
-    def fit(self, family: Family, estimator: Any, rows: Rows) -> ScaledRegressor:
+    def fit(
+        self, family: Family, estimator: Any, rows: Rows, encode: FoldEncoder
+    ) -> ScaledRegressor:
         """The target is scaled."""
         return ScaledRegressor(estimator, log=family.log_target).fit(rows.X, rows.y, rows.weights)
 
