@@ -18,8 +18,10 @@ def with_examples(paths):
 
 
 @with_examples(PAGES)
+@pytest.mark.filterwarnings("ignore:::mlflow")  # it warns of its own type hints on import
 def test_pages(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     assert doctest.testfile(str(path), module_relative=False, encoding="utf-8").failed == 0
 
 

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from widemargin.storage.export import export as export
     from widemargin.storage.model_file import load as load
     from widemargin.storage.model_file import save as save
+    from widemargin.training.explain.functions import beyond_reach as beyond_reach
+    from widemargin.training.explain.functions import explain as explain
+    from widemargin.training.explain.functions import input_changes as input_changes
+    from widemargin.training.explain.functions import reasons as reasons
+    from widemargin.training.explain.functions import similar as similar
+    from widemargin.training.provenance import info as info
     from widemargin.training.train import train as train
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
@@ -33,9 +39,9 @@ _HOMES = {
     "LearnedMetric": "features.metric.transformer",
     "LinearSVC": "estimators.linear_svc",
     "LinearSVR": "estimators.svr",
-    "NystroemSVC": "estimators.nystroem",
     "NuSVC": "estimators.svc",
     "NuSVR": "estimators.svr",
+    "NystroemSVC": "estimators.nystroem",
     "OneClassSVM": "estimators.one_class",
     "OnlineSVC": "online.classifier",
     "SGDSVC": "estimators.sgd",
@@ -44,13 +50,19 @@ _HOMES = {
     "SearchCV": "selection.search",
     "TableEncoder": "features.table_encoder",
     "ThresholdClassifier": "selection.threshold",
+    "beyond_reach": "training.explain.functions",
     "cluster": "compute.cluster",
     "compare": "selection.judging",
     "evaluate": "selection.judging",
+    "explain": "training.explain.functions",
     "export": "storage.export",
+    "info": "training.provenance",
+    "input_changes": "training.explain.functions",
     "l1_min_c": "estimators.bounds",
     "load": "storage.model_file",
+    "reasons": "training.explain.functions",
     "save": "storage.model_file",
+    "similar": "training.explain.functions",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

@@ -1,13 +1,24 @@
 """The commands that apply a model to a file."""
 
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from widemargin.cli import display
-from widemargin.cli.options import OUTPUT, Data, Json, LabellingOptions, Labels, Reading, ReportFile
+from widemargin.cli.options import (
+    OUTPUT,
+    Data,
+    Json,
+    LabellingOptions,
+    Labels,
+    Reading,
+    ReportFile,
+    Strict,
+)
 from widemargin.readers.dialect import Dialect
 from widemargin.training.recipe import Metric
 
@@ -21,6 +32,9 @@ def predict(
     keep: Sequence[str] = (),
     interval: float | None = None,
     abstain: float | None = None,
+    reasons: int | None = None,
+    similar: int | None = None,
+    strict: Strict = False,
     dialect: Reading = Dialect(),
 ) -> None:
     """Write a CSV with each row's prediction, decision values and any probabilities.
@@ -42,27 +56,47 @@ def predict(
         For regression, add the columns low and high, which hold this share of new targets.
     abstain
         Leave the prediction empty where a calibrated model's confidence is below this.
+    reasons
+        Add this many columns or words that move each row's score most, with their shares of it.
+    similar
+        Add this many training rows that weigh most in each row's score, under a kernel model.
     """
     from widemargin.readers.files import naming
     from widemargin.readers.sampling import expand
     from widemargin.readers.writing import write_csv
     from widemargin.storage import atomic, model_file
+    from widemargin.training.explain.columns import ExplainingColumns
     from widemargin.training.predict import Predictor
 
     paths = expand([data, *more])
     atomic.check_outputs([output], [model, *paths])
-    predictor = Predictor.of(model_file.load(model))
+    predictor, watch = Predictor.of(model_file.load(model)).watched()
+    explaining = ExplainingColumns(predictor, reasons, similar)
 
     def chunks() -> Iterator[Any]:
         for path in paths:
             with naming(path):
                 for records in predictor.chunks(path, dialect, keep):
                     display.show_notes(records.notes)
-                    yield predictor.predictions(records, keep, interval, abstain)
+                    table = predictor.predictions(records, keep, interval, abstain)
+                    yield explaining.added_to(table, records)
+        display.show_notes(watch.notes(strict=strict))
 
     sys.stdout.flush()
-    with atomic.replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+    with atomic.replacing(output) if output else _standard_output(whole=strict) as file:
         write_csv(chunks(), file)
+
+
+@contextmanager
+def _standard_output(*, whole: bool) -> Iterator[BinaryIO]:
+    """If `whole`, nothing is written unless all of it can be."""
+    if not whole:
+        yield sys.stdout.buffer
+        return
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, sys.stdout.buffer)
 
 
 def evaluate(
@@ -71,6 +105,7 @@ def evaluate(
     /,
     *,
     labelling: Labels = LabellingOptions(),
+    strict: Strict = False,
     report: ReportFile = None,
     json: Json = False,
     dialect: Reading = Dialect(),
@@ -84,7 +119,7 @@ def evaluate(
     data
         The rows and their labels; - is standard input.
     """
-    _judge([model], data, dialect, labelling, None, report, json)
+    _judge([model], data, dialect, labelling, None, report, json, strict=strict)
 
 
 def compare(
@@ -123,6 +158,8 @@ def _judge(
     metric: str | None,
     report: Path | None,
     json: bool,
+    *,
+    strict: bool = False,
 ) -> None:
     from widemargin.readers.files import naming
     from widemargin.storage import atomic, model_file
@@ -133,10 +170,12 @@ def _judge(
     atomic.check_outputs([report], [*paths, data])
     models = [model_file.load(path) for path in paths]
     predictors = [Predictor.of(model) for model in models]
+    predictors[0], watch = predictors[0].watched()
     metric = predictors[0].task.metric_named(metric)
     with naming(data):
         records = predictors[0].read(data, dialect, labelling.target)
         judgement = judge(predictors, records, labelling)
+        judgement = judgement._replace(notes=judgement.notes + watch.notes(strict=strict))
     display.show_notes(records.notes + judgement.notes)
     result = judgement.evaluation
     names = [path.name for path in paths]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
-from widemargin.cli import applying, serving, training
+from widemargin.cli import applying, explaining, serving, training
 from widemargin.cli.display import inert
 from widemargin.compute.extras import MissingExtraError
 
@@ -26,6 +26,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     applying.predict,
     applying.evaluate,
     applying.compare,
+    explaining.explain,
+    explaining.info,
     training.update,
     serving.serve,
     serving.experiment,

@@ -16,6 +16,7 @@ Label = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 OUTPUT = Parameter(name=["--output", "-o"])
 Reading = Annotated[Dialect, Parameter(name="*", group="Reading files")]
 Json = Annotated[Flag, Parameter(help="Print JSON in place of tables.")]
+Strict = Annotated[Flag, Parameter(help="Make input that is unlike the training data an error.")]
 ReportFile = Annotated[Path | None, Parameter(help="Also write this self-contained HTML page.")]
 
 

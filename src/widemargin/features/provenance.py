@@ -21,7 +21,7 @@ class Provenance:
         if self.support.shape != self.support_rows.shape:
             raise ValueError("The support vectors do not match their rows.")
 
-    def rows_of(self, indices: Indices) -> list[Any]:
+    def rows_of(self, indices: NDArray[Any]) -> list[Any]:
         """Name the training rows at these places. Any that came after training is "update"."""
         known = dict(zip(self.support.tolist(), self.support_rows.tolist(), strict=True))
         names = [known.get(index) for index in indices.tolist()]

@@ -21,6 +21,7 @@ class InputWatch:
 
     def __init__(self, profile: Profile | None) -> None:
         self.profile = profile
+        self.beyond_reach = 0  # rows that no support vector was near
         self._parts: deque[Fields] = deque()
         self._keys = np.empty(0)  # a random number for each row; those with the least are kept
         self._random = np.random.default_rng(0)
@@ -43,6 +44,11 @@ class InputWatch:
             notes.append(f"Further columns have changed too: {listing(others)}.")
         if strict and notes:
             raise ValueError(f"The input is unlike the training data (--strict). {' '.join(notes)}")
+        if self.beyond_reach:
+            notes.append(
+                f"Rows that no support vector is near: {self.beyond_reach:,}. Their answer is "
+                "only the intercept's, and the column beyond_reach marks them."
+            )
         return notes
 
     def _keep(self, fields: Fields) -> None:

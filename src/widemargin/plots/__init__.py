@@ -9,6 +9,7 @@ from widemargin.plots.errors import (
     predicted_against_true,
     residuals,
 )
+from widemargin.plots.explaining import dependence, importance
 from widemargin.plots.learning import history, stream
 from widemargin.plots.parameters import features, heat_map
 
@@ -16,9 +17,11 @@ __all__ = [
     "boundary",
     "confusion",
     "coverage",
+    "dependence",
     "features",
     "heat_map",
     "history",
+    "importance",
     "mistakes",
     "novelty_scores",
     "precision_recall",

@@ -12,6 +12,7 @@ from widemargin.features.handwriting import SIDE
 from widemargin.features.photographs import thumbnails
 from widemargin.features.schema import Schema
 from widemargin.plots.errors import MOST_CONFUSED
+from widemargin.plots.explaining import model_pictures
 from widemargin.plots.page import Page, Picture
 from widemargin.plots.parameters import strongest_features
 from widemargin.readers.files import Records
@@ -55,7 +56,8 @@ def training_report(
             page.pictures += _mistakes(evaluation, examples.schema, examples.X[training.held.rows])
         page.pictures += evaluation_pictures(evaluation, task.names)
     page.pictures += _searches(training)
-    _add_weights(page, training.model)
+    page.pictures += model_pictures(training.model, examples.X)
+    page.appendix += _strongest_features(training.model)
     if hasattr(svm, "history_"):
         page.pictures.append(Picture("The final fit.", partial(plots.history, svm)))
     if isinstance(svm, Classifier):  # the examples have been through the model's first step
@@ -84,15 +86,16 @@ def judgement_report(
         listings=tables[:1],
         appendix=tables[1:],
     )
+    parsed = first.schema.transform(records)
     if first.schema.handwriting:
-        fields = first.schema.transform(records)[judgement.rows]
-        page.pictures += _mistakes(evaluation, first.schema, fields)
+        page.pictures += _mistakes(evaluation, first.schema, parsed[judgement.rows])
     page.pictures += evaluation_pictures(evaluation, names)
     second = evaluation.baseline
     if second and "brier" in second.metrics and "brier" not in evaluation.metrics:
         page.pictures += _calibration(evaluation, names)
     if len(names) == 1:
-        _add_weights(page, models[0][1])
+        page.pictures += model_pictures(models[0][1], parsed)
+        page.appendix += _strongest_features(models[0][1])
     return page
 
 
@@ -198,15 +201,13 @@ def _searches(training: Training) -> list[Picture]:
     return pictures
 
 
-def _add_weights(page: Page, model: Any) -> None:
-    """Add what speaks for each class, if the model is linear in named features."""
+def _strongest_features(model: Any) -> list[Listing]:
+    """List what speaks for each class, if the model is linear in named features."""
     steps, svm = unwrap(model)
     if not hasattr(svm, "coef_") or any(getattr(step, "n_vectors_", 0) for _, step in steps):
-        return
-    caption = "The largest weights, on the scaled features."
-    page.pictures.append(Picture(caption, partial(plots.features, model), height=400))
+        return []
     rows = [
         [str(label), ", ".join(name for name, _ in found)]
         for label, found in strongest_features(model).items()
     ]
-    page.appendix.append(Listing("What speaks for each class, the strongest first", ["", ""], rows))
+    return [Listing("What speaks for each class, the strongest first", ["", ""], rows)]

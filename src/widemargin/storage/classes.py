@@ -27,6 +27,7 @@ _BY_MODULE = {
     "widemargin.features.fields": ["Fields"],
     "widemargin.features.profile": ["Profile"],
     "widemargin.features.metric.maps": ["LevelMap", "NumberMaps"],
+    "widemargin.features.provenance": ["Provenance"],
     "widemargin.features.schema": ["Schema"],
     "widemargin.features.text": ["Bag"],
     "widemargin.kernels.functions": ["Kernel"],

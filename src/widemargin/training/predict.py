@@ -47,6 +47,11 @@ class Predictor:
         """The classes as the user writes them."""
         return list(self.schema.spellings or ())
 
+    def watched(self) -> tuple["Predictor", InputWatch]:
+        """Return a copy that shows the rows which it answers to a new watch, and that watch."""
+        watch = InputWatch(self.schema.profile)
+        return replace(self, watch=watch), watch
+
     def read(self, path: Path, dialect: Dialect, target: str | None = None) -> Records:
         """Read a whole file for this model, whose labels may be in a column of another name."""
         return read_records(path, dialect, self._expected([target]))
@@ -87,7 +92,9 @@ class Predictor:
         outputs = self.task.outputs(self.estimator, X, interval, abstain)
         if self._reach is not None:
             values = outputs["decision" if "decision" in outputs else "prediction"]
-            outputs["beyond_reach"] = self._reach.beyond(X, values).view(np.int8)
+            outputs["beyond_reach"] = marks = self._reach.beyond(X, values).view(np.int8)
+            if self.watch is not None:
+                self.watch.beyond_reach += int(np.count_nonzero(marks))
         return outputs
 
     def predictions(

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import json
 import math
 import os
 import platform
@@ -99,7 +100,8 @@ def record_training(training: Training, examples: Examples, paths: Sequence[Path
             **{name: importlib.import_module(at).__version__ for name, at in _LIBRARIES.items()},
         },
     }
-    schema.provenance = Provenance(facts, *_support_rows(training, examples), [])
+    plain = json.loads(json.dumps(facts))  # without NumPy's own floats
+    schema.provenance = Provenance(plain, *_support_rows(training, examples), [])
 
 
 def _support_rows(training: Training, examples: Examples) -> tuple[Indices, NDArray[Any]]:
@@ -120,10 +122,11 @@ def _data_hash(examples: Examples, paths: Sequence[Path]) -> dict[str, str]:
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
         return {"of": "files", "sha256": digest.hexdigest()}
-    for block in (*vars(Fields.of(examples.X)).values(), examples.y):
+    blocks: list[Any] = [*vars(Fields.of(examples.X)).values(), examples.y]
+    for block in blocks:
         for part in (block.data, block.indices, block.indptr) if sp.issparse(block) else [block]:
             values = pd.util.hash_array(part.ravel()) if part.dtype == object else part
-            digest.update(np.ascontiguousarray(values).view(np.uint8))
+            digest.update(np.ascontiguousarray(values).ravel().view(np.uint8).data)
     return {"of": "parsed rows", "sha256": digest.hexdigest()}
 
 

@@ -22,6 +22,7 @@ from widemargin.training import passes
 from widemargin.training.judge import judge
 from widemargin.training.pictures import choose_picture_features
 from widemargin.training.predict import Predictor
+from widemargin.training.provenance import record_training
 from widemargin.training.recipe import Recipe
 from widemargin.training.trainer import Examiner, Trainer, Training
 
@@ -92,9 +93,12 @@ class Job:
         trainer = partial(Trainer, examples, self._choices, tell=tell)
         if self.in_passes:
             reader = passes.PassReader(self.paths, self._dialect, self._choices.weight)
-            return passes.train_in_passes(trainer, reader, self._recipe, verbose)
-        examiner = None if self._test is None else self._examiner(examples, tell)
-        return trainer(self._recipe, verbose=verbose, examiner=examiner).run()
+            training = passes.train_in_passes(trainer, reader, self._recipe, verbose)
+        else:
+            examiner = None if self._test is None else self._examiner(examples, tell)
+            training = trainer(self._recipe, verbose=verbose, examiner=examiner).run()
+        record_training(training, examples, self.paths)
+        return training
 
     def _table_of(self, frame: Any) -> Table:
         table = table_of_frame(frame, always_header=True)

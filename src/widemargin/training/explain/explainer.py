@@ -27,6 +27,7 @@ from widemargin.selection.pipelines import transform, unwrap
 from widemargin.training.explain.explanation import Explanation
 from widemargin.training.explain.scores import contrast, problem_scores, reported
 from widemargin.training.explain.shapley import (
+    PERMUTATIONS,
     POWERS,
     Attribution,
     LinearShapley,
@@ -80,10 +81,15 @@ class Explainer:
 
     def explain(self, data: Any, max_rows: int | None = None) -> Explanation:
         """Return the shares of rows in any form that the model takes, or of a random sample."""
+        records = self._predictor.schema.records(data)
+        return self.explain_parsed(self._predictor.schema.transform(records), max_rows, records)
+
+    def explain_parsed(
+        self, parsed: Any, max_rows: int | None = None, records: Any = None
+    ) -> Explanation:
+        """Explain rows that the schema has parsed. `records` have their cells as written."""
         if max_rows is not None and max_rows < 1:
             raise ValueError("At least one row must be explained.")
-        records = self._predictor.schema.records(data)
-        parsed = self._predictor.schema.transform(records)
         sample = np.arange(parsed.shape[0])
         if max_rows is not None and max_rows < len(sample):
             sample = np.sort(np.random.default_rng(0).choice(sample, max_rows, replace=False))
@@ -119,6 +125,15 @@ class Explainer:
             values=partial(self._values, records, fields),
             words=partial(self._words, fields, shares),
         )
+
+    @property
+    def work(self) -> float:
+        """Roughly the arithmetic operations that one row takes."""
+        model = getattr(self._svm, "model_", None)
+        scoring = model.support.vectors.size if isinstance(model, KernelModel) else 1000
+        if isinstance(self._attribution, SampledShapley):
+            return float(scoring * PERMUTATIONS * min(self._to_columns.shape[0], 200))
+        return 100.0 * scoring
 
     def _group(self, sources: Indices, steps: Sequence[Any]) -> tuple[Indices, list[_Terms]]:
         """Put each column's features in one group, but each of a text's terms in its own."""
@@ -172,13 +187,17 @@ class Explainer:
         if schema.handwriting:
             return np.full(fields.shape, np.nan)
         kind = schema.kinds[column] if schema.kinds else NUMBER
+        place = int(np.argmax(self._sources == column))
+        if kind not in (NUMBER, DATE) and records is None:
+            words = np.hstack([fields.categories, fields.texts])
+            return words[:, place - fields.numbers.shape[1]]
         if kind not in (NUMBER, DATE):
             cells, codes = records.distinct(
                 schema.places(records.header, len(records.columns))[column]
             )
             return np.array(cells, object)[codes]
-        values = dense(fields.numbers[:, [int(np.argmax(self._sources == column))]])[:, 0]
-        return (86400 * values).round().astype("datetime64[s]") if kind == DATE else values
+        values = dense(fields.numbers[:, [place]])[:, 0]
+        return np.asarray((86400 * values).round().astype("M8[s]") if kind == DATE else values)
 
     def _words(self, fields: Fields, shares: Matrix, row: int) -> dict[tuple[int, str], float]:
         sums = defaultdict[tuple[int, str], float](float)

@@ -143,7 +143,8 @@ class _Factors:
         self._columns, self._groups = np.ascontiguousarray(columns, np.float64), groups
         self._gamma, self._squared = float(gamma), power == 2
         self._shape = int(groups.max(initial=-1)) + 1, columns.shape[1]
-        self._usual = sum(map(self._of_row, background)) / len(background) + _TINY
+        self._usual = functools.reduce(np.add, map(self._of_row, background)) / len(background)
+        self._usual += _TINY
         self._usual_kernel = np.prod(self._usual, axis=0)
 
     def base(self, beta: Floats) -> float:
