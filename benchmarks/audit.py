@@ -1,45 +1,60 @@
-"""Recompute a kernel classifier's optimality conditions and gap in float64, without our code."""
+"""Check certificates without our code: python -m benchmarks.audit [--fits 5000]
 
+It fits small problems from all over the parameter space, and exits 1 if any model says something
+of itself that a recomputation in extended precision contradicts.
+"""
+
+import argparse
+import sys
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.objectives import binary_problems, kernel_sums
+from tests.oracle import false_claims, recompute
+from tests.random_fits import ENDINGS, ESTIMATORS, check, draw
 
 
 @dataclass(frozen=True)
 class Audit:
     violation: float  # of the KKT conditions, in the worst binary problem
-    infeasibility: float  # of the box and the equality, over C
-    primal: float
+    infeasibility: float  # of the box and the equality, over the largest coefficient
+    primal: float  # of the model as it is returned
     dual: float
     gap: float
+    false_claims: list[str]
 
 
 def audit(model, X, y: np.ndarray, weights: np.ndarray | None = None) -> Audit:
-    """Of a one-vs-one `SVC` of ours, from its public attributes alone."""
-    params = {**model.get_params(), "gamma": model.gamma_}
-    costs = model.C * (np.ones(len(y)) if weights is None else weights)
-    results = []
-    for (rows, signs, beta), b in zip(binary_problems(model, y), model.intercept_, strict=True):
-        scores = kernel_sums(params, X[rows], X[rows[beta != 0]], beta[beta != 0])
-        alpha, cost, squared_norm = signs * beta, costs[rows], beta @ scores
-        gradient, below, above = scores - signs, alpha < cost * (1 - 1e-12), alpha > 0
-        can_rise, can_fall = np.where(signs > 0, below, above), np.where(signs > 0, above, below)
-        violation = gradient[can_fall].max(initial=-np.inf) - gradient[can_rise].min(initial=np.inf)
-        infeasibility = max(-alpha.min(), (alpha - cost).max(), abs(beta.sum())) / alpha.max()
-        primal = _best_multiple(squared_norm, signs * (scores + b), cost)
-        dual = alpha.sum() - squared_norm / 2
-        results.append((violation, infeasibility, primal, dual, (primal - dual) / primal))
-    violations, infeasibilities, primals, duals, gaps = np.array(results).T
-    return Audit(violations.max(), infeasibilities.max(), primals.sum(), duals.sum(), gaps.max())
+    """Recompute a kernel model's figures in float64, which is quick enough for large fits."""
+    found = recompute(model, X, y, weights, np.float64)
+    return Audit(
+        max(each.violation for each in found),
+        max(each.infeasibility for each in found),
+        sum(each.primal for each in found),
+        sum(each.dual for each in found),
+        max(each.gap for each in found),
+        false_claims(model, X, y, weights, found=found),
+    )
 
 
-def _best_multiple(squared_norm: float, margins: np.ndarray, cost: np.ndarray) -> float:
-    """The least primal objective of t·(w, b), by bisection on its slope."""
-    low, high = 0.0, 1e6
-    for _ in range(100):
-        t = (low + high) / 2
-        slope = t * squared_norm - (cost * margins)[t * margins < 1].sum()
-        low, high = (t, high) if slope < 0 else (low, t)
-    return high**2 * squared_norm / 2 + cost @ np.maximum(1 - high * margins, 0)
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fits", type=int, default=5000)
+    seeds, failures = -(-parser.parse_args().fits // len(ESTIMATORS)), []
+    print(f"| Estimator | {' | '.join(ENDINGS)} | false |\n|---|{'--:|' * (len(ENDINGS) + 1)}")
+    for kind in ESTIMATORS:
+        endings, before = Counter(), len(failures)
+        for seed in range(seeds):
+            ending, wrong = check(draw(kind, seed))
+            endings[ending] += 1
+            if wrong:
+                failures.append(f"draw({kind.__name__}, {seed}): {'; '.join(wrong)}")
+        counts = " | ".join(str(endings[ending]) for ending in ENDINGS)
+        print(f"| `{kind.__name__}` | {counts} | {len(failures) - before} |", flush=True)
+    print(*failures, sep="\n")
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

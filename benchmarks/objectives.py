@@ -1,28 +1,10 @@
 """Objectives of fitted models, ours or a peer's, recomputed in float64 without our code."""
 
-import itertools
-from collections.abc import Iterator
-
 import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics.pairwise import pairwise_kernels
 
-
-def dense(matrix) -> np.ndarray:
-    return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, dtype=np.float64)
-
-
-def binary_problems(model, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The rows, signs and β of each one-vs-one problem, in the order of `intercept_`."""
-    coef, classes = dense(model.dual_coef_), np.unique(y)
-    own = classes.searchsorted(y[model.support_])
-    for first, second in itertools.combinations(range(len(classes)), 2):
-        beta = np.zeros(len(y))
-        beta[model.support_[own == first]] = coef[second - 1, own == first]
-        beta[model.support_[own == second]] = coef[first, own == second]
-        rows = np.flatnonzero((y == classes[first]) | (y == classes[second]))
-        positive = classes[second if len(classes) == 2 else first]
-        yield rows, np.where(y[rows] == positive, 1.0, -1.0), beta[rows]
+from tests.oracle import binary_problems, dense
 
 
 def kernel_sums(params: dict, X, vectors, beta: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ from benchmarks.cases import SUITES, Case
 from benchmarks.contenders import Contender, ours, peers
 from benchmarks.datasets import Split
 from benchmarks.measure import Result, measure, timed
-from benchmarks.objectives import binary_problems
 from benchmarks.tables import run_suites
+from tests.oracle import binary_problems
 
 SAME_QUALITY = 0.005
 SAME_OBJECTIVE = 1e-4

@@ -171,7 +171,9 @@ def _bounds(model, scored: _Scored, targets: np.ndarray, weights: np.ndarray) ->
         shortfalls = (name != "OneClassSVM") - targets * scores
     power = 2 if getattr(model, "loss", "").startswith("squared") else 1
     if np.isinf(cost).any():
-        loss, slope = (np.inf if shortfalls.max() > rounding else 0.0), 0.0
+        # Within rounding of a hard constraint, the model may call it met or not.
+        allowed = rounding if model.objective_ < np.inf else -rounding
+        loss, slope = (np.inf if shortfalls.max() > allowed else 0.0), 0.0
     else:
         loss = cost @ shortfalls.clip(0) ** power
         slope = cost @ ((shortfalls > -rounding) * (shortfalls.clip(0) + rounding) ** (power - 1))
@@ -222,12 +224,13 @@ def _crammer_singer(model, X: np.ndarray, y: np.ndarray, weights: np.ndarray) ->
     return Binary(float(primal), *[np.nan] * 4, cost.sum() * rounding, np.nan, rounding)
 
 
-def false_claims(model, X, y, weights=None, *, reached=np.inf, dtype=np.longdouble) -> list[str]:
+def false_claims(model, X, y, weights=None, *, reached=np.inf, found=None) -> list[str]:
     """What the model says of itself that is not true.
 
-    `reached` is the objective of any other model, which no true lower bound exceeds.
+    `reached` is the objective of any other model, which no true lower bound exceeds. `found` is
+    the result of `recompute`, if that is at hand.
     """
-    found, wrong = recompute(model, X, y, weights, dtype), []
+    found, wrong = found or recompute(model, X, y, weights), []
     objective, gap = sum(each.primal for each in found), model.dual_gap_
     errors = [_allowed_error(each) for each in found]
     if not (model.objective_ == objective or abs(model.objective_ - objective) <= sum(errors)):

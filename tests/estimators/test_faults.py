@@ -6,9 +6,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.audit import audit
 from benchmarks.generated import Generated
+from tests.oracle import false_claims
 from tests.samples import CLASSIFIERS, OTHERS, blobs, each, fitted, sample_for, scores
 from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
@@ -16,35 +18,36 @@ ALL = CLASSIFIERS + OTHERS
 KERNEL_MACHINES = [SVC(), NuSVC(), SVR(), NuSVR(), OneClassSVM()]
 
 
-def ends_well(model, X, y):
-    """The optimum with finite scores, or an error that names the remedy."""
+def ends_well(model, X, y, *, may_refuse=False):
+    """The optimum with a true certificate. Where float64 cannot hold it, an error may say so."""
     try:
         model.fit(X, y)
     except ValueError as error:
-        return "scaling" in str(error)
+        return may_refuse and "scaling" in str(error)
+    assert false_claims(model, X, y) == []
     return model.converged_ and np.isfinite(scores(model, X)).all()
 
 
 @pytest.mark.parametrize("model", KERNEL_MACHINES, ids=repr)
 @pytest.mark.parametrize(
-    ("params", "rows", "factor", "shift"),
+    ("params", "rows", "factor", "shift", "beyond_float64"),
     [
-        ({"kernel": "poly", "degree": 2, "gamma": 1.0}, 6, 0, 3e5),
-        ({"kernel": "poly", "degree": 2}, 6, 0, 3e5),
-        ({"kernel": "poly", "degree": 7, "gamma": 2000}, 40, 1, 0),
-        ({"kernel": "poly", "degree": 300, "gamma": 100}, 40, 1, 0),
-        ({"kernel": "linear"}, 80, 1e5, 0),
-        ({"kernel": "rbf"}, 40, 1e200, 0),
-        ({"kernel": "rbf", "gamma": 1e300}, 40, 1, 0),
-        ({"kernel": "sigmoid", "gamma": 1e9}, 40, 1, 0),
+        ({"kernel": "poly", "degree": 2, "gamma": 1.0}, 6, 0, 3e5, True),
+        ({"kernel": "poly", "degree": 2}, 6, 0, 3e5, True),
+        ({"kernel": "poly", "degree": 7, "gamma": 2000}, 40, 1, 0, True),
+        ({"kernel": "poly", "degree": 300, "gamma": 100}, 40, 1, 0, True),
+        ({"kernel": "linear"}, 80, 1e5, 0, False),
+        ({"kernel": "rbf"}, 40, 1e200, 0, True),
+        ({"kernel": "rbf", "gamma": 1e300}, 40, 1, 0, True),
+        ({"kernel": "sigmoid", "gamma": 1e9}, 40, 1, 0, False),
     ],
     ids=str,
 )
 @pytest.mark.filterwarnings("ignore:nu is too small")
-def test_fits_end(model, params, rows, factor, shift):
+def test_fits_end(model, params, rows, factor, shift, beyond_float64):
     X, y = blobs(rows, 3, 2)
     X[:, 0] = X[:, 0] * factor + shift
-    assert ends_well(clone(model).set_params(**params), X, y)
+    assert ends_well(clone(model).set_params(**params), X, y, may_refuse=beyond_float64)
 
 
 @pytest.mark.parametrize("C", [0.03, 0.3, 1])
@@ -64,8 +67,15 @@ def test_one_huge_column_still_gives_the_linear_optimum():
 
 @pytest.mark.parametrize("model", [m for m in ALL if hasattr(m, "C")], ids=repr)
 @pytest.mark.parametrize("C", [1e-300, 1e-12, 1e8, 1e300])
-def test_extreme_prices(model, C):
-    assert ends_well(clone(model).set_params(C=C), *sample_for(model, rows=60))
+def test_extreme_costs(model, C):
+    model, (X, y) = clone(model).set_params(C=C), sample_for(model, rows=60)
+    if isinstance(model, NuSVR) and C == 1e8:
+        # It interpolates, and its coefficients are differences of variables of the size of C.
+        with pytest.warns(ConvergenceWarning, match="cannot reach"):
+            assert not ends_well(model, X, y)
+    else:  # where some variable must reach C, its square has to fit float64
+        separates = getattr(model, "kernel", "linear") != "linear" and not isinstance(model, NuSVR)
+        assert ends_well(model, X, y, may_refuse=C == 1e300 and not separates)
 
 
 @each(ALL)
@@ -288,7 +298,7 @@ def test_another_thread_count_or_cache_agrees_and_a_repeat_is_identical():
     assert_array_equal(first.intercept_, again.intercept_)
     for params in ({"n_jobs": 1}, {"n_jobs": 5}, {"cache_size": 1}):
         other = SVC(**params).fit(X, y)
-        assert audit(other, X, y).violation <= other.tol
+        assert audit(other, X, y).false_claims == []
         assert_allclose(
             other.decision_function(X[:500]), first.decision_function(X[:500]), atol=5e-3
         )

@@ -7,14 +7,14 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 
-from benchmarks.audit import audit
+from tests.oracle import false_claims, recompute
 from tests.samples import CLASSIFIERS, OTHERS, blobs, fitted
 from widemargin import SVC, SVR, NuSVC
 
 FORMS = [np.asarray, np.asfortranarray, pd.DataFrame, sp.csr_array, sp.csc_matrix, sp.coo_array]
-PRICES = st.sampled_from([0.01, 1.0, 100.0])
+COSTS = st.sampled_from([0.01, 1.0, 100.0])
 
 
 @st.composite
@@ -31,18 +31,17 @@ def problems(draw):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
-@given(problems(), PRICES, st.sampled_from(FORMS), st.sampled_from([np.float32, np.float64]))
+@given(problems(), COSTS, st.sampled_from(FORMS), st.sampled_from([np.float32, np.float64]))
 def test_classifiers_meet_the_optimality_conditions(kernel, problem, C, form, dtype):
     X, y, weights = problem
     model = SVC(kernel=kernel, C=C).fit(form(X.astype(dtype)), y, weights)
-    found = audit(model, X, y, weights)
-    assert found.violation <= model.tol
-    assert found.infeasibility < 1e-9
-    assert found.dual <= model.objective_ * (1 + 1e-5)
+    assert model.converged_
+    assert max(each.violation for each in recompute(model, X, y, weights)) <= model.tol
+    assert false_claims(model, X, y, weights) == []
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-@given(problems(), PRICES, st.sampled_from([0.0, 0.3]))
+@given(problems(), COSTS, st.sampled_from([0.0, 0.3]))
 def test_regressors_meet_the_optimality_conditions(kernel, problem, C, epsilon):
     X, y, weights = problem
     model = SVR(kernel=kernel, C=C, epsilon=epsilon).fit(X, y, weights)
@@ -54,19 +53,21 @@ def test_regressors_meet_the_optimality_conditions(kernel, problem, C, epsilon):
     assert (np.abs(errors) <= epsilon + model.tol)[np.abs(beta) < C * weights * (1 - 1e-9)].all()
 
 
-@pytest.mark.parametrize(
-    "model", [m for m in CLASSIFIERS + OTHERS if not isinstance(m, NuSVC)], ids=repr
-)
+@pytest.mark.parametrize("model", CLASSIFIERS + OTHERS, ids=repr)
+@pytest.mark.filterwarnings("ignore:nu is too small")  # its objective, 0, must agree as well
 @given(problems(), st.sampled_from(FORMS), st.sampled_from([0, 300]))
 def test_the_optimum_ignores_order_format_and_origin(model, problem, form, shift):
     X, y, weights = problem
     y = y + np.sin(X[:, 0]) if is_regressor(model) else y
+    if isinstance(model, NuSVC):
+        totals = np.bincount(y, weights)
+        model = clone(model).set_params(nu=1.5 * totals.min() / (totals.min() + totals.max()))
     first = fitted(model, X, y, weights, tol=1e-7)
     params = {"gamma": first.gamma_} if hasattr(model, "gamma") else {}
     shift *= getattr(model, "kernel", "") != "poly"
     order = np.random.default_rng(0).permutation(len(y))
     second = fitted(model, form(X[order] + shift), y[order], weights[order], tol=1e-7, **params)
-    assert_allclose(second.objective_, first.objective_, rtol=1e-5, atol=1e-6)
+    assert_allclose(second.objective_, first.objective_, rtol=1e-5, atol=1e-12)
 
 
 @given(problems(), st.floats(0.5, 0.99))

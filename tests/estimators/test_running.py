@@ -20,6 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info
 
 import widemargin
+from tests.oracle import false_claims, recompute
 from tests.samples import CLASSIFIERS, OTHERS, blobs, each, fitted, sample_for, scores
 from widemargin import SVC, LinearSVC
 from widemargin.solvers.control import Control
@@ -36,11 +37,10 @@ def test_a_limit_gives_a_warning_and_true_bounds(model, limit):
     assert not early.converged_
     assert np.isfinite(scores(early, X)).all()
     optimum = fitted(model, X, y).objective_
-    size = max(abs(early.objective_), abs(optimum))
-    assert (
-        -1e-6 <= (early.objective_ - optimum) / size <= early.dual_gap_ + 1e-6
-        or early.dual_gap_ >= 1
-    )
+    found = recompute(early, X, y, dtype=np.float64)
+    assert false_claims(early, X, y, reached=optimum, found=found) == []
+    assert early.objective_ >= optimum - 1e-6 * abs(optimum)
+    assert not sum(each.dual for each in found) > optimum  # NaN where α is not public
 
 
 def test_a_bar_is_shown_only_when_asked_for(capsys):

@@ -11,7 +11,8 @@ from sklearn.metrics import accuracy_score
 
 from benchmarks.audit import audit
 from benchmarks.generated import Generated
-from benchmarks.objectives import binary_problems, kernel_sums
+from benchmarks.objectives import kernel_sums
+from tests.oracle import binary_problems
 from tests.samples import blobs, fitted
 from widemargin import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 from widemargin.solvers.kernel.solver import KernelSolver
@@ -50,7 +51,8 @@ SHAPES = {
 def test_fits_are_optimal_and_any_number_of_rows_is_scored_alike(shape, kernel):
     X, y, new, _ = SHAPES[shape]()
     model = SVC(kernel=kernel, C=3, coef0=1, decision_function_shape="ovo").fit(X, y)
-    assert audit(model, X, y).violation <= model.tol
+    assert model.converged_
+    assert audit(model, X, y).false_claims == []
     new, params = new[:300], {"kernel": kernel, "gamma": model.gamma_, "coef0": 1}
     wanted = model.intercept_ + np.column_stack(
         [kernel_sums(params, new, X[rows], beta) for rows, _, beta in binary_problems(model, y)]
@@ -90,11 +92,11 @@ def test_small_problems_come_out_the_same_in_a_stack_and_alone(model, monkeypatc
 
 
 @pytest.mark.parametrize("model", [SVC(), SVC(C=1e4), NuSVC(nu=0.3)], ids=repr)
-def test_so_do_easy_problems_of_several_blocks(model, monkeypatch):
+def test_so_do_easy_problems_of_several_working_sets(model, monkeypatch):
     X, y = blobs(1200, 5, 6, distance=5)
     with monkeypatch.context() as patch:
         patch.setattr(KernelSolver, "__call__", None)
-        stacked = fitted(model, X, y, tol=1e-5, cache_size=1)  # which keeps the blocks small
+        stacked = fitted(model, X, y, tol=1e-5, cache_size=1)  # which keeps the working sets small
     monkeypatch.setattr(KernelSolver, "stacked_work", lambda _, sizes: np.full(len(sizes), np.inf))
     assert_allclose(
         stacked.problem_scores(X), fitted(model, X, y, tol=1e-5).problem_scores(X), atol=2e-3
@@ -113,7 +115,8 @@ def test_one_hard_pair_among_easy_ones_is_still_solved():
     X, y = blobs(450, 2, 3, distance=0)
     X[y == 2] += 20
     model = SVC(C=1e6, gamma=0.5).fit(X, y)
-    assert audit(model, X, y).violation <= model.tol
+    assert model.converged_
+    assert audit(model, X, y).false_claims == []
 
 
 @pytest.mark.parametrize("model", [SVC(), LinearSVC()], ids=repr)

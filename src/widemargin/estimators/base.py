@@ -128,9 +128,10 @@ class SupportVectorMachine(BaseEstimator):
         self.objective_ = float(sum(each.certificate.primal for each in fit.solutions))
         self.dual_gap_ = float(np.max([each.certificate.gap for each in fit.solutions]))
         self.converged_ = all(each.converged for each in fit.solutions)
-        if self.converged_:
-            return [*fit.warnings]
-        return [*fit.warnings, ConvergenceWarning(_why_unconverged(self, fit.solutions))]
+        # A ν that leaves no margin has a warning of its own.
+        if short := [each for each in fit.solutions if not each.converged and each.limit != "nu"]:
+            return [*fit.warnings, ConvergenceWarning(_why_unconverged(self, short))]
+        return [*fit.warnings]
 
     def problem_scores(self, X: ArrayLike, then: Reduction | None = None) -> NDArray[Any]:
         """Return f(x) as [row, binary problem], or what `then` makes of those scores."""
@@ -184,7 +185,7 @@ def _settings(
 
 def _why_unconverged(svm: SupportVectorMachine, solutions: Sequence[Solution]) -> str:
     """Name each cause: a parameter that set a limit, or rounding."""
-    limits = {each.limit for each in solutions if not each.converged}
+    limits = {each.limit for each in solutions}
     causes = [
         f"Solver terminated early ({limit}={getattr(svm, limit)})."
         if limit

@@ -86,7 +86,7 @@ class KernelFitter:
         used = beta.nonzero()[0]
         support = self._support(X, used, beta[used][None], np.array([len(used)]), False)
         weights = None if solution.weights is None else solution.weights[None]
-        intercepts = solution.intercepts.mean(keepdims=True) + level  # between a tube's two sides
+        intercepts = solution.intercepts + level
         return Fit(self._model(support, intercepts, weights), [solution], solution.iterations)
 
     def _solve(

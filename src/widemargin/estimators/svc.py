@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
 
+from sklearn.exceptions import ConvergenceWarning
+
 from widemargin.estimators.base import Fit, TrainingSet, with_parameters
 from widemargin.estimators.classifier import Classifier
 from widemargin.estimators.kernel_fit import KernelFitter, KernelParameters
@@ -56,7 +58,8 @@ class SVC(KernelClassifier):
         Calibrate on out-of-fold scores. This gives `predict_proba`, which `predict` and
         `decision_function` then follow.
     tol : float, default=1e-3
-        The largest violation of the optimality (KKT) conditions, as in LIBSVM.
+        The largest violation of the optimality (KKT) conditions, as in LIBSVM. It is tightened
+        until the duality gap is at most 1%.
     cache_size : float, optional
         Megabytes of kernel values to keep, over all threads. By default, up to a quarter
         of the memory that the process may use.
@@ -89,6 +92,7 @@ class SVC(KernelClassifier):
     dual_gap_ : float
         The largest relative duality gap among them: no model is better by more than this share.
     converged_ : bool
+        Whether `tol` was met and the gap is at most 1%.
     solver_ : str
         The method that was chosen, or several where the binary problems differ.
     model_, coding_
@@ -141,10 +145,11 @@ class NuSVC(KernelClassifier):
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
         fit = super()._solve(data, settings)
         if empty := sum(len(solution.ids) == 0 for solution in fit.solutions):
-            warning = UserWarning(
+            warning = ConvergenceWarning(
                 f"nu is too small for {empty} of the {len(fit.solutions)} binary problems: their "
-                "classes overlap by more than that share, so the optimum scores every row 0. "
-                "Raise nu, or use another kernel or gamma."
+                "classes overlap by more than that share, or their margin is too thin for "
+                "float64, so the model scores every row 0. Raise nu, or use another kernel or "
+                "gamma."
             )
             return fit._replace(warnings=(warning,))
         return fit

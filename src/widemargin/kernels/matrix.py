@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.linalg.lapack import dpotrf
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.rows import Rows, SparseRows, mean_length
@@ -15,10 +16,11 @@ from widemargin.compute.working_copy import SPARSE_COST, Layout
 from widemargin.kernels.blocks import Computed, Source, Stored, run_add_products, run_write_rows
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.pairings import RELATIVE_WORK
-from widemargin.kernels.panels import TILE_QUERIES, Scratch
+from widemargin.kernels.panels import DENSE_CHUNK, TILE_QUERIES, Scratch
 
 STORED_WORK = 1.5  # cycles to look a value up
 WORTH_MIRRORING = 4.0  # cycles for a value above which copying it across the diagonal is cheaper
+DEFINITE_SAMPLE = 64  # rows of a user's own kernel that are checked for negative eigenvalues
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
 
@@ -27,6 +29,14 @@ def entry_work(rows: Rows, kernel: Kernel) -> float:
     length = mean_length(rows) * (SPARSE_COST * 0.7 if isinstance(rows, SparseRows) else 1)
     length *= RELATIVE_WORK[kernel.family.pairing]
     return float((1.2 + length / 16) * rows.values.itemsize / 4)
+
+
+def _seems_definite(K: Floats) -> bool:
+    """Tell whether a sample of the rows is positive semi-definite, to the precision of float32."""
+    step = 1 + (len(K) - 1) // DEFINITE_SAMPLE
+    sample = K[::step, ::step].astype(np.float64)
+    sample.flat[:: len(sample) + 1] += 1e-6 * abs(sample.trace()) + 1e-300
+    return bool(dpotrf(sample, overwrite_a=True)[1] == 0)
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,8 @@ class KernelMatrix:
             magnitudes, offsets = kernel.magnitudes(rows, offsets), offsets.astype(dtype)
         source = Computed(kernel.curve, rows, offsets, rows, offsets)
         rounding = float(np.finfo(dtype).eps) / 2 * magnitudes
+        if isinstance(rows, SparseRows):  # dense rows are summed in chunks, so errors build up less
+            rounding *= max(mean_length(rows) / DENSE_CHUNK, 1.0)
         return cls(source, np.dtype(dtype), entry_work(rows, kernel), rounding, kernel.definite)
 
     @classmethod
@@ -78,7 +90,13 @@ class KernelMatrix:
         if np.abs(K @ probe - probe @ K).max() > noise:
             K = np.ascontiguousarray((K + K.T) / 2)
         rounding = np.finfo(np.float64).eps * np.sqrt(sizes) * np.sqrt(sizes.max())
-        return cls(Stored(K, np.arange(len(K))), np.dtype(np.float64), STORED_WORK, rounding)
+        return cls(
+            Stored(K, np.arange(len(K))),
+            np.dtype(np.float64),
+            STORED_WORK,
+            rounding,
+            _seems_definite(K),
+        )
 
     @property
     def in_range(self) -> bool:

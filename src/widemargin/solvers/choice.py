@@ -13,8 +13,7 @@ import numpy as np
 from widemargin.compute.arrays import Indices, Matrix
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.joint.solver import JointSolver
-from widemargin.solvers.kernel.nu import NuSolver
-from widemargin.solvers.kernel.plain import PlainKernelSolver
+from widemargin.solvers.kernel.centred import LinearKernelSolver
 from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.linear.coordinate import ROW_WORK
 from widemargin.solvers.linear.design import DesignMatrix
@@ -41,17 +40,12 @@ def kernel_solver(
     linear_rows: Matrix | None = None,
 ) -> Solver:
     """Return a solver for the kernel `matrix()`. Under the linear kernel, pass its rows too."""
-    if svm_type == "one_class":  # the origin matters, so the rows cannot be centred
-        return KernelSolver(matrix(), cache_bytes, inclusive=True)
-    solver: Solver
-    if linear_rows is None:
-        solver = KernelSolver(matrix(), cache_bytes)
-    elif svm_type in ("c_svc", "epsilon_svr"):
+    if linear_rows is None or svm_type == "one_class":  # whose rows cannot be centred
+        return KernelSolver(matrix(), cache_bytes)
+    if svm_type in ("c_svc", "epsilon_svr"):
         design = DesignMatrix(linear_rows, intercept=True)
-        solver = LinearSolver(design, LinearCosts(design), dual_model=True)
-    else:
-        solver = PlainKernelSolver(linear_rows, cache_bytes)
-    return NuSolver(solver) if svm_type == "nu_svc" else solver
+        return LinearSolver(design, LinearCosts(design), dual_model=True)
+    return LinearKernelSolver(linear_rows, cache_bytes)
 
 
 def linear_solver(X: Matrix, intercept: bool, penalty: str = "l2", joint: bool = False) -> Solver:

@@ -48,7 +48,6 @@ class Certificate(NamedTuple):
 
     primal: float  # the objective of the model that is returned
     dual: float  # NaN where an indefinite kernel leaves no bound
-    multiple: float = 1.0  # `primal` is the objective of this multiple of the model
     floor: float = 0.0  # where the optimum may be 0, bounds below this size are only rounding
 
     @property
@@ -75,7 +74,7 @@ class Solution(NamedTuple):
     weights: Floats | None = None  # w itself, from a linear solver
     scores: Floats | None = None  # f(x_i) for each of the problem's variables, for a `Memory`
     method: str = ""  # the method that found it, as `solver_` names it
-    limit: str = ""  # "max_iter" or "max_time", if one of them ended the run
+    limit: str = ""  # the parameter that ended the run, if any: "max_iter", "max_time" or "nu"
 
 
 class NotSeparableError(ValueError):

@@ -84,7 +84,8 @@ class RegularisationPath(Memory):
         if last is not None and last.converged and len(last.ids):
             beta, ratio = _spread(last, problem), problem.cost[0] / cost
             bounded = np.abs(beta) * ratio >= problem.cost * (1 - DUST)
-            if not (problem.ridge or bounded.any()):
+            lossless = last.certificate.primal <= last.squared_norm / 2 * (1 + 1e-12)
+            if lossless and not (problem.ridge or bounded.any()):  # so its certificate still holds
                 return last
             # Variables at their bound will follow it; free ones go to the best multiple.
             curvature = last.squared_norm + problem.ridge * beta @ (beta / problem.cost)

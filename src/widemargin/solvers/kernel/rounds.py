@@ -1,59 +1,69 @@
-"""The compiled middle loop: choose a block, optimise it, and update the whole gradient."""
+"""The decomposition method's compiled loop (Osuna, Freund and Girosi, 1997).
 
-from typing import NamedTuple
+A round chooses a working set, optimises it by SMO on its own kernel tile, and then updates the
+whole gradient, which needs a kernel row only for each variable that moved.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inner
 from widemargin.kernels.blocks import Source, write_rows
-from widemargin.kernels.cache import Moves, RowCache, apply_moves, plan_moves, row_work
+from widemargin.kernels.cache import RowCache, apply_moves, plan_moves, row_work
 from widemargin.kernels.panels import Scratch
-from widemargin.solvers.kernel.block import Block, add_violators, keep_free
-from widemargin.solvers.kernel.smo import STEP_OVERHEAD, STEPS_PER_MEMBER, optimise_block, padded
-from widemargin.solvers.kernel.state import DualState, extremes, group_count, place
+from widemargin.solvers.kernel.smo import STEP_OVERHEAD, STEPS_PER_MEMBER, padded, smo
+from widemargin.solvers.kernel.state import DualState, set_variable
+from widemargin.solvers.kernel.working_set import (
+    WorkingSet,
+    add_violators,
+    find_extremes,
+    keep_free,
+)
 
-FIRST_BLOCK = 32  # small first blocks spare the rows of variables that will return to zero
-USUAL_BLOCK = 256  # it grows past this to hold the free variables, at the square of its size
+FIRST_SIZE = 32  # small first working sets spare the rows of variables that will return to zero
+USUAL_SIZE = 256  # a working set grows past this to hold the free variables, at a squared cost
 SMALL_PASSES = 6.0  # but only after this many passes over them: a narrow kernel needs no more
-# A block is solved to a share of the whole problem's violation: further if every violator is in it.
-FULL_BLOCK_GOAL, BLOCK_GOAL = 0.1, 0.005
+# SMO goes to this share of the whole problem's violation: further if every violator is a member.
+PARTIAL_GOAL, COMPLETE_GOAL = 0.1, 0.005
 
-# Places in `Progress.counts`.
-SIZE, MEMBERS, MISSING, STEPS, CANDIDATES, PENDING = range(6)
-# Work that is left to the caller, who has threads to share it.
-NOTHING, TILE, UPDATE = range(3)
+NOTHING, TILE, UPDATE = range(3)  # large work that is left to the caller, who has threads for it
+_FIELDS = [
+    ("capacity", np.intp),  # of the next working set
+    ("members", np.intp),  # in the present one
+    ("missing", np.intp),  # rows of its tile that were not in the cache
+    ("violators", np.intp),  # variables in some violating pair, when last counted
+    ("small_passes", np.float64),  # what is left of SMALL_PASSES
+    ("violation", np.float64),  # when it was last seen
+    ("steps", np.intp),  # in the last call
+    ("pending", np.intp),  # NOTHING, TILE or UPDATE
+    ("pending_work", np.float64),
+]
+_PROGRESS = np.dtype((np.record, _FIELDS))
 
 
-class Progress(NamedTuple):
-    """What the rounds on one problem remember between calls."""
-
-    counts: Indices
-    ends: Floats
-    trial: Floats  # one number, which nested problems share: what is left of SMALL_PASSES
-
-    @classmethod
-    def create(cls, trial: Floats) -> "Progress":
-        """Before the first round."""
-        return cls(np.array([FIRST_BLOCK, 0, 0, 0, 0, NOTHING], np.intp), np.zeros(4), trial)
+def new_progress() -> Any:
+    """Return the record of what the rounds on one problem remember between calls."""
+    progress = np.zeros(1, _PROGRESS)[0]
+    restart(progress)
+    return progress
 
 
 @inner
-def restart(progress: Progress) -> None:
-    """For another problem."""
-    progress.counts[:] = 0
-    progress.counts[SIZE], progress.trial[0] = FIRST_BLOCK, SMALL_PASSES
+def restart(progress: Any) -> None:
+    """Make the record ready for another problem."""
+    progress.capacity, progress.members, progress.small_passes = FIRST_SIZE, 0, SMALL_PASSES
 
 
 class Limits(NamedTuple):
-    """When `run_rounds` hands back."""
+    """When `run_rounds` hands back. Work is counted in cycles."""
 
-    goal: float  # of the violation
+    goal: float  # for the KKT violation
     steps: int
     work: float
-    shared_work: float  # a tile or gradient update that costs more is left PENDING
-    entry_work: float  # what one kernel value costs
-    block_size: int
+    pending_work: float  # a tile or a gradient update that costs more is left to the caller
+    entry_work: float  # the cost of one kernel value
+    size: int  # the largest working set
 
 
 @compiled
@@ -62,89 +72,94 @@ def run_rounds(
     source: Source,
     scratch: Scratch,
     cache: RowCache,
-    block: Block,
-    moves: Moves,
-    progress: Progress,
+    work: WorkingSet,
+    progress: Any,
     limits: Limits,
-) -> tuple[float, float, float]:
-    """Returns the violation when it was last seen, the work done, and that left PENDING."""
-    counts, ends, n = progress.counts, progress.ends, len(state.beta)
-    resumed = counts[PENDING] == TILE
-    counts[STEPS], counts[PENDING] = 0, NOTHING
-    work = 0.0
+) -> float:
+    """Run rounds until a limit is met or some work is left pending. Return the cycles spent."""
+    n, spent, has_tile = len(state.beta), 0.0, progress.pending == TILE
+    progress.steps, progress.pending = 0, NOTHING
     while True:
-        violation = 0.0
-        for group in range(group_count(state)):
-            if not resumed:
-                ends[2 * group], ends[2 * group + 1] = extremes(state, group)
-            violation = max(violation, ends[2 * group + 1] - ends[2 * group])
-        size, count = counts[SIZE], counts[MEMBERS]
-        if not resumed:
-            if violation <= limits.goal or work >= limits.work or counts[STEPS] >= limits.steps:
-                return violation, work, 0.0
-            count = keep_free(state, block, count, size // 2)
-            count, counts[CANDIDATES] = add_violators(state, block, count, size, ends)
-            counts[MEMBERS], counts[MISSING] = count, _gather_tile(state, cache, block, count)
-            tile_work = count * counts[MISSING] * limits.entry_work
-            work += 12 * n + count * count + tile_work
-            if tile_work > limits.shared_work:
-                counts[PENDING] = TILE
-                return violation, work, tile_work
-            missing, ids = block.moved[: counts[MISSING]], block.ids[:count]
-            write_rows(source, scratch, missing, ids, block.tile, block.starts, True)
-        resumed = False
+        if not has_tile:
+            progress.violation = find_extremes(state, work)
+            limited = spent >= limits.work or progress.steps >= limits.steps
+            if progress.violation <= limits.goal or limited:
+                return spent
+            _select(state, cache, work, progress)
+            tile_work = progress.members * progress.missing * limits.entry_work
+            spent += 12 * n + progress.members**2 + tile_work
+            if tile_work > limits.pending_work:
+                progress.pending, progress.pending_work = TILE, tile_work
+                return spent
+            rows, columns = work.missing[: progress.missing], work.ids[: progress.members]
+            write_rows(source, scratch, rows, columns, work.tile, work.missing_starts, True)
+        has_tile = False
 
-        share = BLOCK_GOAL if count < size - 4 else FULL_BLOCK_GOAL
-        goal = max(share * violation, limits.goal * 0.9)
-        limit = min(STEPS_PER_MEMBER * size, limits.steps - counts[STEPS])
-        steps = optimise_block(state, block, count, goal, limit)
-        counts[STEPS] += max(steps, 1)
-        moved = _commit(state, block, count)
-        plan_moves(cache, state.ids, block.moved[:moved], block.steps, state.at_bound, moves)
-        free = 0
-        for k in range(count):
-            free += not state.at_bound[block.members[k]]
-        if progress.trial[0] > 0:
-            all_free = 0
-            for i in range(n):
-                all_free += not state.at_bound[i]
-            progress.trial[0] -= free / max(all_free, 1) if all_free > USUAL_BLOCK // 2 else 0.0
-            free = 0
-        counts[SIZE] = min(max(2 * free, USUAL_BLOCK), 2 * size, limits.block_size)
+        steps = _optimise(state, work, progress, limits)
+        moved = _commit(state, work, progress.members)
+        _resize(state, work, progress, limits.size)
 
-        update_work = n * row_work(moves, limits.entry_work)
-        work += update_work + steps * (count + STEP_OVERHEAD)
-        if update_work > limits.shared_work:
-            counts[PENDING] = UPDATE
-            return violation, work, update_work
-        apply_moves(source, scratch, cache.values, moves, state.ids, state.gradient)
+        plan_moves(cache, state.ids, work.moved[:moved], work.steps, state.at_bound, work.moves)
+        update_work = n * row_work(work.moves, limits.entry_work)
+        spent += update_work + steps * (progress.members + STEP_OVERHEAD)
+        if update_work > limits.pending_work:
+            progress.pending, progress.pending_work = UPDATE, update_work
+            return spent
+        apply_moves(source, scratch, cache.values, work.moves, state.ids, state.gradient)
 
 
 @inner
-def _gather_tile(state: DualState, cache: RowCache, block: Block, count: int) -> int:
-    """Copy the tile's rows that are cached. List the others in `moved`, and count them."""
+def _select(state: DualState, cache: RowCache, work: WorkingSet, progress: Any) -> None:
+    """Choose the members. Copy their rows of the tile from the cache, and list the missing."""
+    kept = keep_free(state, work, progress.members, progress.capacity // 2)
+    count, progress.violators = add_violators(state, work, kept, progress.capacity)
     stride, missing = padded(count), 0
     for k in range(count):
-        i = block.members[k]
-        block.ids[k] = state.ids[i]
+        i = work.members[k]
+        work.ids[k] = state.ids[i]
         if cache.slot[i] < 0:
-            block.moved[missing], block.starts[missing] = state.ids[i], k * stride
+            work.missing[missing], work.missing_starts[missing] = state.ids[i], k * stride
             missing += 1
         else:
-            row, out = cache.values[cache.slot[i] * len(state.beta) :], block.tile[k * stride :]
+            row, out = cache.values[cache.slot[i] * len(state.beta) :], work.tile[k * stride :]
             for m in range(count):
-                out[m] = row[np.uint64(block.members[m])]
-    return missing
+                out[m] = row[np.uint64(work.members[m])]
+    progress.members, progress.missing = count, missing
 
 
 @inner
-def _commit(state: DualState, block: Block, count: int) -> int:
-    """Copy the block's values into the state, and list the variables that moved."""
+def _optimise(state: DualState, work: WorkingSet, progress: Any, limits: Limits) -> int:
+    share = COMPLETE_GOAL if progress.members < progress.capacity - 4 else PARTIAL_GOAL
+    goal = max(share * progress.violation, 0.9 * limits.goal)
+    most_steps = min(STEPS_PER_MEMBER * progress.capacity, limits.steps - progress.steps)
+    steps = smo(state, work, progress.members, progress.violation, goal, most_steps)
+    progress.steps += max(steps, 1)
+    return steps
+
+
+@inner
+def _commit(state: DualState, work: WorkingSet, count: int) -> int:
+    """Copy the members' values into the state. List the variables that moved, and count them."""
     moved = 0
     for k in range(count):
-        i = block.members[k]
-        if block.beta[k] != state.beta[i]:
-            block.moved[moved], block.steps[moved] = i, block.beta[k] - state.beta[i]
+        i = work.members[k]
+        if work.beta[k] != state.beta[i]:
+            work.moved[moved], work.steps[moved] = i, work.beta[k] - state.beta[i]
             moved += 1
-        place(state, i, block.beta[k])
+        set_variable(state, i, work.beta[k])
     return moved
+
+
+@inner
+def _resize(state: DualState, work: WorkingSet, progress: Any, largest: int) -> None:
+    """Size the next working set for twice the free members, once the small passes are over."""
+    free = 0
+    for k in range(progress.members):
+        free += not state.at_bound[work.members[k]]
+    if progress.small_passes > 0:
+        all_free = 0
+        for i in range(len(state.beta)):
+            all_free += not state.at_bound[i]
+        progress.small_passes -= free / all_free if all_free > USUAL_SIZE // 2 else 0.0
+        free = 0
+    progress.capacity = min(max(2 * free, USUAL_SIZE), 2 * progress.capacity, largest)

@@ -1,135 +1,185 @@
-"""Minimise ½ βᵀKβ + pᵀβ over a box and one or two equalities, a block at a time.
+"""Minimise ½ βᵀKβ + pᵀβ over a box and one or two equalities, for any kernel.
 
-Blocks are optimised by SMO on their own kernel tile, and only the variables that moved
-need a kernel row. The bulk runs in float32.
+This is the problem of LIBSVM (Chang and Lin, 2011). It is solved by decomposition: `rounds`
+optimises one working set at a time by `smo`, `subproblem` shrinks and calls on `newton`,
+`precision` moves from float32 to float64 where it must, and `stopping` says when to stop.
 """
 
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.kernels.cache import WORTH_CACHING, Moves, RowCache
+from widemargin.kernels.cache import WORTH_CACHING, RowCache
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
-from widemargin.solvers.kernel import rounds
-from widemargin.solvers.kernel.block import Block
-from widemargin.solvers.kernel.level import HOPELESS_ROUNDING, Level, Run, kernel_sum
-from widemargin.solvers.kernel.stack import PATIENCE, Aim, Attempt, Rounds
-from widemargin.solvers.kernel.verdict import ROUNDING_SHARE, solution_of, violation
-from widemargin.solvers.problem import DualProblem, ScalingError, Solution
+from widemargin.solvers.kernel import stacked
+from widemargin.solvers.kernel.certificate import Summary
+from widemargin.solvers.kernel.precision import MixedPrecision
+from widemargin.solvers.kernel.rounds import USUAL_SIZE, new_progress
+from widemargin.solvers.kernel.state import DualState
+from widemargin.solvers.kernel.stopping import (
+    CONTINUE,
+    CONVERGED,
+    NO_MARGIN,
+    THINNEST_MARGIN,
+    StopRule,
+    assess,
+    first_target,
+)
+from widemargin.solvers.kernel.subproblem import Run
+from widemargin.solvers.kernel.working_set import WorkingSet
+from widemargin.solvers.problem import LOOSEST_GAP, Certificate, DualProblem, ScalingError, Solution
 from widemargin.solvers.tasks import Solver, Stack
 
-LARGEST_BLOCK = 2048  # its tile takes 16 MB
-WHOLE = rounds.USUAL_BLOCK  # in a stack, a problem of this size is one block
-MANY_PROBLEMS = 10  # larger ones are only stacked if they are this many
-CHEAP_ENTRY = 16.0  # and if a kernel value takes no more cycles, since none is cached
+LARGEST_SIZE = 2048  # of a working set; its tile takes 16 MB
+MANY_PROBLEMS = 10  # problems of several working sets are only stacked if they are this many
+CHEAP_ENTRY = 16.0  # and if a kernel value takes no more cycles, since a stack caches none
 
 
 class KernelSolver(Solver):
-    """Over one kernel matrix."""
+    """Solves problems whose kernel values all come from one matrix."""
 
-    def __init__(self, matrix: KernelMatrix, cache_bytes: int, *, inclusive: bool = False) -> None:
-        """`cache_bytes` is the cache of each problem that is being solved at one time.
-
-        With an `inclusive` intercept, the rows on the boundary have a positive score.
-        """
-        self._matrix, self._inclusive = matrix, inclusive
-        # A tile holds kernel values too, so the two precisions' tiles take their share.
-        largest = min(LARGEST_BLOCK, 2 * len(matrix.rounding) + 32, math.isqrt(cache_bytes // 24))
-        self._block_size = max(largest, rounds.USUAL_BLOCK)
-        self._cache_bytes = max(cache_bytes - 12 * self._block_size**2, 0)
-        self._local = threading.local()
+    def __init__(self, matrix: KernelMatrix, cache_bytes: int) -> None:
+        """`cache_bytes` is the cache of each problem that is being solved at one time."""
         if not np.isfinite(matrix.rounding).all():
             raise ScalingError
+        self._matrix, self._local = matrix, threading.local()
+        # A tile holds kernel values too, so the two precisions' tiles take their share.
+        size = min(LARGEST_SIZE, 2 * len(matrix.rounding) + 32, math.isqrt(cache_bytes // 24))
+        self._largest_size = max(size, USUAL_SIZE)
+        self._cache_bytes = max(cache_bytes - 12 * self._largest_size**2, 0)
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
-        """Converge on the KKT violation, and report the gap."""
-        n = len(problem.ids)
-        run = Run(control, self._room, self._block_size)
-        memory = self._memory(min(self._cache_bytes, 16 * n * n))
-        gradient = problem.linear.copy()
-        if problem.start.any():
-            net = np.bincount(problem.ids, problem.start)  # a row's two variables may cancel
-            gradient += kernel_sum(self._matrix, net, problem.ids, control.team)
-        top = Level(problem, gradient, self._matrix, memory, run)
-        goal = control.tol * (1 - ROUNDING_SHARE)
-        top.watch_rounding()
-        top.descend(goal)
-        rounding = top.rounding
-        doubtful = 2 * rounding > ROUNDING_SHARE * control.tol
-        if doubtful and self._matrix.refine is not None and not run.exhausted:
-            rounding = top.finish_in_float64(goal)
-        tol, exhausted = control.tol, run.exhausted
-        if not exhausted and not problem.linear.any():  # such scores have no unit but their spread
-            spread = max(1.0, float(np.median(np.abs(gradient - np.median(gradient)))))
-            tol *= spread
-            if rounding > HOPELESS_ROUNDING * spread:
-                raise ScalingError
-        converged = violation(top.state) <= tol and rounding <= max(tol, 1e-6)
-        if converged and self._matrix.refine is None and n <= rounds.USUAL_BLOCK:
-            run.control = replace(control, max_iter=min(control.max_iter, run.steps + 100 * n))
-            top.polish(tol)
-        return solution_of(
-            problem,
-            top.state,
-            rounding,
-            definite=self._matrix.definite,
-            inclusive=self._inclusive,
-            converged=converged,
-            steps=run.steps,
-        )
+        """Descend until the stop rule is met, and certify the model that is returned."""
+        n, rule = len(problem.ids), StopRule(control.tol, self._matrix.definite)
+        run = Run(control, self._working_set)
+        descent = MixedPrecision(problem, self._matrix, self._cache_memory(n), run)
+        state, spare = descent.state, np.empty(n + 1, np.intp)
+
+        target = first_target(problem, state, rule)
+        while True:
+            descent.descend(target)
+            status = assess(problem, state, rule, target, descent.rounding, spare)
+            ended = status.outcome not in (CONTINUE, CONVERGED) or run.exhausted
+            if (ended or status.outcome == CONVERGED) and not status.trusted:
+                # A ν-SVC that ends before it has a margin is given one, which any row may miss.
+                descent.renew(np.inf if ended and problem.free_margin else 0.0)
+                status = assess(problem, state, rule, target, descent.rounding, spare)
+            if ended or status.outcome != CONTINUE:
+                break
+            target = status.target
+
+        summary, support = status.summary, state.beta.nonzero()[0]
+        # A margin that is too thin blames ν only where float64 could have shown a fair one.
+        thin = status.outcome == NO_MARGIN and rule.definite
+        blurred = thin and THINNEST_MARGIN * descent.rounding.near > run.hopeless
+        if blurred or math.isnan(summary.primal):
+            raise ScalingError
+        ids, beta = problem.ids[support], state.beta[support]
+        solution = _solution(summary, status.outcome, ids, beta, run.steps, "smo")
+        return solution._replace(scores=state.gradient - problem.linear + summary.intercept)
 
     def stacked_work(self, sizes: Indices) -> Any:
-        """That of a whole tile or of some rounds, which are only for cheap kernel values."""
+        """Estimate the cycles of one whole tile, or of some rounds if kernel values are cheap."""
         entry = self._matrix.work
-        work = sizes * (np.minimum(sizes, WHOLE) * (entry + 1) + 500)
+        work = sizes * (np.minimum(sizes, USUAL_SIZE) * (entry + 1) + 500)
         by_rounds = len(sizes) >= MANY_PROBLEMS and entry <= CHEAP_ENTRY
-        return np.where(((sizes <= WHOLE) | by_rounds) & (work < PATIENCE), work, np.inf)
+        wanted = ((sizes <= USUAL_SIZE) | by_rounds) & (work < stacked.PATIENCE)
+        return np.where(wanted, work, np.inf)
 
-    def solve_stack(
-        self, stack: Stack, control: Control, *, relative: bool = False
-    ) -> Sequence[Solution | None]:
-        """`relative` measures the violation against the margin of a ν-problem."""
-        matrix, attempt = self._matrix, Attempt(stack)
-        exact = matrix.refine is None and len(matrix.rounding) <= rounds.USUAL_BLOCK
-        steps = int(min(control.max_iter, 2**60))
-        aim = Aim(control.tol, steps, matrix.definite, self._inclusive, exact, relative)
-        self._attempt(attempt, matrix, aim)
-        if matrix.refine is not None and len(attempt.blurred):
-            self._attempt(attempt, self._precise, aim)
-        return attempt.solutions()
+    def solve_stack(self, stack: Stack, control: Control) -> Sequence[Solution | None]:
+        """Solve the problems that SMO alone finishes quickly: in float32, or else in float64."""
+        matrix, count = self._matrix, len(stack.splits)
+        states = DualState.at_start(stack.whole, np.empty(len(stack.whole.ids)))
+        outcomes, steps = np.zeros((2, count), np.intp)
+        results = stacked.Results(outcomes, steps, np.empty((count, len(Summary._fields))))
+        self._run_stack(stack, states, matrix, control, results)
+        if matrix.refine is not None and stacked.WAITING in outcomes:
+            self._run_stack(stack, states, self._float64_matrix, control, results)
 
-    def _attempt(self, attempt: Attempt, matrix: KernelMatrix, aim: Aim) -> None:
-        (block, moves), room = self._room(matrix.dtype), None
-        if attempt.largest > WHOLE:
-            cache = RowCache.over(block.tile[:0], attempt.largest)
-            progress = rounds.Progress.create(np.ones(1))
-            room = Rounds(cache, moves, progress, matrix.work, self._block_size)
-        attempt.run(matrix, block, room, aim)
+        support = np.flatnonzero(states.beta)
+        ids, beta = states.ids[support], states.beta[support]
+        cuts = support.searchsorted(stack.starts).tolist()
+        rows = zip(cuts, cuts[1:], *(column.tolist() for column in results), strict=False)
+        return [
+            _solution(summary, CONVERGED, ids[start:stop], beta[start:stop], steps, "stacked smo")
+            if outcome == stacked.SOLVED
+            else None
+            for start, stop, outcome, steps, summary in rows
+        ]
+
+    def _run_stack(
+        self,
+        stack: Stack,
+        states: DualState,
+        matrix: KernelMatrix,
+        control: Control,
+        results: stacked.Results,
+    ) -> None:
+        work, by_rounds = self._working_set(matrix.dtype), None
+        largest = int((stack.starts[1:] - stack.starts[:-1]).max())
+        if largest > USUAL_SIZE:
+            by_rounds = stacked.Rounds(RowCache.over(work.tile[:0], largest), new_progress())
+        context = stacked.Context(
+            rule=StopRule(control.tol, matrix.definite),
+            most_steps=int(min(control.max_iter, 2**60)),
+            polish=self._matrix.refine is None and len(matrix.rounding) <= USUAL_SIZE,
+            source=matrix.source,
+            scratch=matrix.scratch(),
+            row_errors=matrix.rounding,
+            entry_work=matrix.work,
+            final=matrix.refine is None,
+            work=work,
+            indices=np.empty(largest + 1, np.intp),
+            values=np.empty(largest + 1),
+        )
+        stacked.solve_each(stack, states, context, by_rounds, results)
 
     @cached_property
-    def _precise(self) -> KernelMatrix:
+    def _float64_matrix(self) -> KernelMatrix:
         assert self._matrix.refine is not None
         return self._matrix.refine(np.arange(len(self._matrix.rounding)))
 
-    def _room(self, dtype: Any) -> tuple[Block, Moves]:
-        rooms: dict[Any, tuple[Block, Moves]] = self._local.__dict__.setdefault("rooms", {})
-        if dtype not in rooms:
-            rooms[dtype] = Block.create(self._block_size, dtype), Moves.create(self._block_size)
-        return rooms[dtype]
+    def _working_set(self, dtype: Any) -> WorkingSet:
+        made: dict[Any, WorkingSet] = self._local.__dict__.setdefault("working_sets", {})
+        if dtype not in made:
+            made[dtype] = WorkingSet.create(self._largest_size, dtype)
+        return made[dtype]
 
-    def _memory(self, size: int) -> Floats:
-        """Cache memory is reused between problems: fresh pages cost as much as kernel values."""
-        if self._matrix.work * 2 < WORTH_CACHING:
+    def _cache_memory(self, n: int) -> Floats:
+        """Return this thread's cache memory. It is reused: fresh pages cost as much as values."""
+        if self._matrix.work * 2 < WORTH_CACHING:  # even float64 values are too cheap to keep
             return np.empty(0)
+        size = min(self._cache_bytes, 16 * n * n)
         if len(getattr(self._local, "memory", ())) <= size // 8:
             self._local.memory = None
             self._local.memory = np.empty(min(2 * size, self._cache_bytes) // 8 + 1)
         memory: Floats = self._local.memory
         return memory
+
+
+def _solution(
+    summary: Summary, outcome: int, ids: Indices, beta: Floats, steps: int, method: str
+) -> Solution:
+    """Return the model whose non-zero variables belong to these data rows."""
+    intercept, rho, squared_norm, primal, dual, floor = summary
+    if outcome == NO_MARGIN:  # the zero function has the objective 0, and β still bounds that
+        certificate = Certificate(0.0, min(dual, 0.0), floor=floor)
+        converged = math.isnan(dual) or certificate.gap <= LOOSEST_GAP
+        zero = Solution(ids[:0], beta[:0], np.zeros(1), 0.0, certificate, converged, steps)
+        return zero._replace(method=method, limit="nu")
+    return Solution(
+        ids=ids,
+        beta=beta if rho == 1 else beta / rho,
+        intercepts=np.array([intercept / rho]),
+        squared_norm=max(squared_norm, 0.0) / rho / rho,
+        certificate=Certificate(primal, dual, floor=floor),
+        converged=outcome == CONVERGED,
+        iterations=steps,
+        method=method,
+    )

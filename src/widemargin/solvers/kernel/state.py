@@ -1,5 +1,10 @@
-"""The variables of a kernel problem, and the optimality conditions on them."""
+"""The variables of a kernel problem, and the KKT conditions on them.
 
+β minimises ½ βᵀKβ + pᵀβ when, within each equality, no variable that can fall has a larger
+gradient than one that can rise. The excess is the KKT violation of Keerthi et al. (2001).
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +14,16 @@ from widemargin.compute.jit import compiled, inline
 from widemargin.compute.lanes import at
 from widemargin.solvers.problem import DualProblem
 
+EPS = float(np.finfo(np.float64).eps)
+
 
 class DualState(NamedTuple):
-    """A feasible β with its gradient Kβ + p.
+    """A feasible β with its gradient Kβ + p."""
 
-    β is optimal when, within each equality, no variable that can fall has a larger gradient
-    than one that can rise. The excess is the KKT violation.
-    """
-
-    ids: Indices
+    ids: Indices  # the data row of each variable
     lower: Floats
     upper: Floats
-    split: int
+    split: int  # the variables before it share one equality, and any others a second
     beta: Floats
     gradient: Floats
     # ∞ where the variable cannot move that way, else 0: adding them filters without a branch.
@@ -29,23 +32,28 @@ class DualState(NamedTuple):
     at_bound: Flags
 
     @classmethod
-    def blank(cls, problem: DualProblem, beta: Floats, gradient: Floats) -> "DualState":
-        """On these arrays. Each variable has yet to be `place`d."""
-        n = len(beta)
-        marks = np.empty(n), np.empty(n), np.empty(n, np.bool_)
-        return cls(problem.ids, problem.lower, problem.upper, problem.split, beta, gradient, *marks)
-
-    @classmethod
     def at_start(cls, problem: DualProblem, gradient: Floats) -> "DualState":
-        """The state at `problem.start`, which has this gradient."""
-        state = cls.blank(problem, np.empty(len(gradient)), gradient)
-        assign(state, np.arange(len(gradient)), problem.start)
+        """Return the state at `problem.start`, which has this gradient."""
+        beta, no_rise, no_fall = np.empty((3, len(gradient)))
+        state = cls(
+            problem.ids,
+            problem.lower,
+            problem.upper,
+            problem.split,
+            beta,
+            gradient,
+            no_rise,
+            no_fall,
+            np.empty(len(gradient), np.bool_),
+        )
+        _set_all(state, problem.start)
         return state
 
 
 @inline
-def place(state: DualState, i: int, value: float) -> None:
-    """Set one variable. The caller owes the gradient its update."""
+def set_variable(state: DualState, index: int, value: float) -> None:
+    """Set one variable. The caller must update the gradient."""
+    i = np.uint64(index)
     top, bottom = value >= state.upper[i], value <= state.lower[i]
     state.beta[i] = value
     state.no_rise[i] = np.inf if top else 0.0
@@ -54,27 +62,40 @@ def place(state: DualState, i: int, value: float) -> None:
 
 
 @compiled
-def assign(state: DualState, members: Indices, values: Floats) -> None:
-    """`place` for many variables."""
+def _set_all(state: DualState, values: Floats) -> None:
+    for i in range(len(values)):
+        set_variable(state, i, values[i])
+
+
+@compiled
+def set_variables(state: DualState, members: Indices, values: Floats) -> None:
+    """Set some variables. The caller must update the gradient."""
     for k in range(len(members)):
-        place(state, members[k], values[k])
+        set_variable(state, members[k], values[k])
+
+
+@compiled
+def pad_margin(state: DualState, pad: float) -> None:
+    """Change p so that every row must clear its margin, or its side of the tube, by `pad`."""
+    for i in range(len(state.beta) if pad else 0):
+        state.gradient[i] += -pad if state.upper[i] > 0 else pad
 
 
 @inline
 def group_count(state: DualState) -> int:
-    """The number of equalities."""
+    """Return the number of equalities."""
     return 1 if state.split == len(state.beta) else 2
 
 
 @inline
 def group_span(state: DualState, group: int) -> tuple[int, int]:
-    """Where the variables of one equality start and stop."""
+    """Return where the variables of one equality start and stop."""
     return (0, state.split) if group == 0 else (state.split, len(state.beta))
 
 
 @compiled
 def extremes(state: DualState, group: int) -> tuple[float, float]:
-    """The least gradient that can rise, and the greatest that can fall."""
+    """Return one equality's least gradient that can rise, and its greatest that can fall."""
     start, stop = group_span(state, group)
     low, high = np.inf, -np.inf
     for i in range(start, stop):
@@ -83,37 +104,54 @@ def extremes(state: DualState, group: int) -> tuple[float, float]:
     return low, high
 
 
-def groups(state: DualState) -> list[slice]:
-    """The variables of each equality."""
-    both = [slice(0, state.split), slice(state.split, None)]
-    return both[: 1 + (state.split < len(state.beta))]
+@compiled
+def violation(state: DualState) -> float:
+    """Return the KKT violation."""
+    worst = 0.0
+    for group in range(2):
+        low, high = extremes(state, group)
+        worst = max(worst, high - low)
+    return worst
+
+
+@compiled
+def expected_rounding(state: DualState, linear: Floats, row_errors: Floats) -> float:
+    """Return the error to expect in the gradient, given that in each data row's kernel values.
+
+    Measured errors have a standard deviation of about a fifth of this.
+    """
+    squares = largest = 0.0
+    for i in range(len(state.beta)):
+        error = state.beta[i] * at(row_errors, state.ids[i])
+        squares += error * error
+        largest = max(largest, abs(linear[i]) if error else 0.0)
+    return math.sqrt(squares) + EPS * largest
+
+
+@compiled
+def compare(
+    state: DualState, beta: Floats, gradient: Floats, row_errors: Floats
+) -> tuple[float, float]:
+    """Return the objective's fall since an earlier β and gradient, and those steps' rounding."""
+    gain = squares = 0.0
+    for i in range(len(beta)):
+        step = state.beta[i] - beta[i]
+        gain -= step * (gradient[i] + state.gradient[i]) / 2
+        squares += (step * at(row_errors, state.ids[i])) ** 2
+    return gain, math.sqrt(squares)
 
 
 def slack(state: DualState) -> Floats:
-    """How far each variable's gradient is from making it part of a violating pair."""
+    """Return how far each variable's gradient is from making it part of a violating pair."""
     result = np.empty(len(state.beta))
-    for group, some in enumerate(groups(state)):
-        low, high = extremes(state, group)
-        gradient = state.gradient[some]
-        result[some] = np.minimum(
-            gradient + state.no_rise[some] - high, low - gradient + state.no_fall[some]
-        )
+    _write_slack(state, result)
     return result
 
 
-def unsettled(state: DualState, most: int) -> Indices:
-    """The free variables, and the worst violators from both ends: about `most` of those."""
-    chosen = ~state.at_bound
-    # Ties, as at the start, are spread over the rows, which may be sorted.
-    jitter = (np.arange(len(chosen)) * 0.6180339887 % 1.0) * 1e-9
-    for group, some in enumerate(groups(state)):
-        low, high = extremes(state, group)
-        gradient, bound = state.gradient[some], state.at_bound[some]
-        count = most // (2 * len(groups(state)))
-        for depth in (gradient + state.no_rise[some] - low, high - gradient + state.no_fall[some]):
-            members = np.flatnonzero((depth <= high - low) & bound)
-            if len(members) > count:
-                order = np.argpartition(depth[members] + (high - low) * jitter[members], count)
-                members = members[order[:count]]
-            chosen[some][members] = True
-    return np.flatnonzero(chosen)
+@compiled
+def _write_slack(state: DualState, out: Floats) -> None:
+    for group in range(2):
+        (start, stop), (low, high) = group_span(state, group), extremes(state, group)
+        for i in range(np.uint64(start), np.uint64(stop)):
+            rising = state.gradient[i] + state.no_rise[i] - high
+            out[i] = min(rising, low - state.gradient[i] + state.no_fall[i])

@@ -1,0 +1,229 @@
+"""Descend on some of a problem's variables, while the others stay where they are.
+
+Shrinking (Joachims, 1999) is recursive here: the variables that are still unsettled become a
+subproblem of their own, and the rest catch up with its steps when it has gained a digit.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.threads import SHARE_WORK, STEP_WORK
+from widemargin.kernels.blocks import run_write_rows
+from widemargin.kernels.cache import WORTH_CACHING, RowCache, apply_moves, plan_moves, row_work
+from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.control import Control
+from widemargin.solvers.kernel import rounds
+from widemargin.solvers.kernel.certificate import NOISE
+from widemargin.solvers.kernel.newton import minimise_free, newton_work
+from widemargin.solvers.kernel.state import (
+    DualState,
+    compare,
+    expected_rounding,
+    set_variables,
+    violation,
+)
+from widemargin.solvers.kernel.working_set import WorkingSet, choose_active
+from widemargin.solvers.problem import DualProblem, NotSeparableError, ScalingError
+
+SMALLEST_SHRUNK = 4000  # fewer variables are not worth shrinking
+ACTIVE_SHARE = 0.3  # shrinking keeps this share of the variables, besides the free ones
+ACTIVE_GOAL = 0.1  # and solves them to this share of the violation before the rest catch up
+REFILL_PATIENCE = 12.0  # with a cache, first work this many times what a refill would cost
+CHECK_WORK = 3e6  # cycles between looks at whether to shrink or to take Newton steps
+LARGEST_NEWTON = 2000  # variables; their factor takes 32 MB and about 100 ms
+# SMO's turn is a multiple of the Newton steps' work, between these two. It starts at the longest,
+# and follows which of the two has gained more for its cycles.
+SHORTEST_TURN, LONGEST_TURN = 0.05, 5.0
+# Violations below these multiples of the rounding are not pursued. float32 hands over early.
+FLOAT32_REACH, FLOAT64_REACH = 4.0, 0.01
+DRIFT = 0.7  # the sums of a gradient update add this share of its kernel values' errors, at random
+NOISY_CHECKS = 20  # looks at a violation that is within the noise, before giving up
+
+
+@dataclass
+class Run:
+    """What all subproblems of one solve share."""
+
+    control: Control
+    working_set: Callable[[Any], WorkingSet]  # gives this thread's own, for a dtype
+    hopeless: float = np.inf  # rounding errors of this size in float64 leave no answer
+    small_passes: float = rounds.SMALL_PASSES
+    turn: float = LONGEST_TURN
+    steps: int = 0
+    overlapping: bool = False  # most support vectors are at their bound, where no cache helps
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the user's limits have ended the run, which takes at least one step."""
+        return self.steps > 0 and self.control.exhausted(self.steps)
+
+
+class Subproblem:
+    """A problem with its state and its cache of kernel rows."""
+
+    def __init__(
+        self, problem: DualProblem, gradient: Floats, matrix: KernelMatrix, memory: Floats, run: Run
+    ) -> None:
+        """Begin at `problem.start`, which has this gradient. The cache lives in `memory`."""
+        self.problem, self.matrix, self.run = problem, matrix, run
+        self.state = DualState.at_start(problem, gradient)
+        self.rounding = 0.0  # the error to expect in the gradient
+        self._work = run.working_set(matrix.dtype)
+        self._memory = memory[: len(memory) - len(memory) % 2].view(matrix.dtype)
+        self._cached = matrix.work > WORTH_CACHING
+        self._cache = RowCache.over(self._memory[: None if self._cached else 0], len(gradient))
+        self._progress = rounds.new_progress()
+        self._progress.violators = len(gradient)
+        self._smo_rate = np.inf  # what the last rounds gained in the objective, for each cycle
+
+    def descend(self, goal: float) -> None:
+        """Bring the KKT violation down to `goal`, or to where rounding hides it."""
+        since_shrinking = since_newton = newton_due = 0.0
+        patience, self._progress.members = NOISY_CHECKS, 0
+        reach = FLOAT32_REACH if self.matrix.refine else FLOAT64_REACH
+        while patience > 0 and not self.run.exhausted:
+            reachable = max(goal, reach * self.rounding)
+            active = self._active(since_shrinking)
+            if active is not None:
+                if (seen := violation(self.state)) <= reachable:
+                    return
+                part = self.part(active, self.matrix, self.state.ids[active], self.rounding)
+                part.descend(max(goal, ACTIVE_GOAL * seen))
+                self.rounding = part.rounding
+                self.absorb(active, part.state.beta, part.state.gradient)
+            else:
+                spent = self._run_rounds(reachable)
+                if (seen := self._progress.violation) <= reachable:
+                    return
+                since_shrinking += spent
+                since_newton += spent
+                if since_newton > newton_due:
+                    newton_due, taken = self._try_newton(since_newton)
+                    since_newton = 0.0 if taken else since_newton
+            patience -= seen <= NOISE * self.rounding
+            self.run.control.progress(seen)
+
+    def part(
+        self, members: Indices, matrix: KernelMatrix, ids: Indices, rounding: float
+    ) -> "Subproblem":
+        """Return the subproblem of some variables, whose rows in `matrix` are `ids`."""
+        problem = self.problem.restrict(members, self.state.beta[members])._replace(ids=ids)
+        memory = self._cache.lend(2 * len(members) ** 2) if self._cached else self._memory
+        part = Subproblem(problem, self.state.gradient[members], matrix, memory, self.run)
+        part.rounding, self._progress.members = rounding, 0  # it overwrites the working set
+        return part
+
+    def absorb(self, members: Indices, beta: Floats, gradient: Floats | None = None) -> float:
+        """Take new values for some variables, with their gradient if known. Return the gain."""
+        state, moves, size = self.state, self._work.moves, len(self._work.members)
+        before = state.beta.copy(), state.gradient.copy()
+        steps = beta - state.beta[members]
+        set_variables(state, members, beta)
+        moved, steps = members[steps != 0], steps[steps != 0]
+        if gradient is not None and not self._cached:
+            rest, team = np.delete(np.arange(len(state.beta)), members), self.run.control.team
+            change = self.matrix.multiply(state.ids[moved], steps, state.ids[rest], team)
+            state.gradient[rest] += change
+        else:
+            for first in range(0, len(moved), size):
+                some = slice(first, first + size)
+                plan_moves(self._cache, state.ids, moved[some], steps[some], state.at_bound, moves)
+                self._update_gradient(row_work(moves, self.matrix.work) * len(state.beta))
+        if gradient is not None:
+            state.gradient[members] = gradient
+        return self._account(*before)
+
+    def _account(self, beta: Floats, gradient: Floats) -> float:
+        """Note the rounding that the steps from these values have added, and return their gain."""
+        gain, added = compare(self.state, beta, gradient, self.matrix.rounding)
+        expected = expected_rounding(self.state, self.problem.linear, self.matrix.rounding)
+        self.rounding = max(expected, math.hypot(self.rounding, DRIFT * added))
+        if self.matrix.refine is None and not self.rounding <= self.run.hopeless:
+            raise NotSeparableError if np.isinf(self.problem.upper).any() else ScalingError
+        return gain
+
+    def _run_rounds(self, goal: float) -> float:
+        """Run rounds for a while, sharing their large pieces among threads. Return the cycles."""
+        matrix, work, progress, run = self.matrix, self._work, self._progress, self.run
+        team, spent = run.control.team, 0.0
+
+        def compute_tile(some: slice) -> None:
+            rows, starts = work.missing[some], work.missing_starts[some]
+            columns = work.ids[: progress.members]
+            run_write_rows(matrix.source, matrix.scratch(), rows, columns, work.tile, starts, True)
+
+        beta, gradient = self.state.beta.copy(), self.state.gradient.copy()
+        progress.small_passes = run.small_passes
+        while True:
+            limits = rounds.Limits(
+                goal=goal,
+                steps=int(min(run.control.max_iter - run.steps, 2**60)),
+                work=CHECK_WORK - spent,
+                pending_work=2 * SHARE_WORK if team.size > 1 else STEP_WORK,
+                entry_work=matrix.work,
+                size=len(work.members),
+            )
+            spent += rounds.run_rounds(
+                self.state, matrix.source, matrix.scratch(), self._cache, work, progress, limits
+            )
+            run.steps += int(progress.steps)
+            if progress.pending != rounds.TILE:
+                break
+            team.split(compute_tile, int(progress.missing), progress.pending_work)
+        if progress.pending == rounds.UPDATE:
+            self._update_gradient(progress.pending_work)
+        run.small_passes = progress.small_passes
+        if spent:
+            self._smo_rate = self._account(beta, gradient) / spent
+        return spent
+
+    def _active(self, spent: float) -> Indices | None:
+        """Return the variables to shrink to, if that pays after `spent` cycles on all of them."""
+        state, run, n = self.state, self.run, len(self.state.beta)
+        if n <= SMALLEST_SHRUNK:
+            return None
+        size = int(ACTIVE_SHARE * n)
+        if self._cached and not run.overlapping:
+            # A smaller problem would have to compute anew the rows that this one only reads.
+            free = n - np.count_nonzero(state.at_bound)
+            run.overlapping = bool(np.count_nonzero(state.beta) > 2 * free + 64)
+            refill = free * min(size, self._progress.violators) * self.matrix.work
+            if not run.overlapping and spent <= REFILL_PATIENCE * refill:
+                return None
+        active = np.empty(n + 1, np.intp)
+        count = choose_active(state, self._work, size, active)
+        return active[:count] if count < 2 * size else None
+
+    def _try_newton(self, spent: float) -> tuple[float, bool]:
+        """Take Newton steps if SMO has had its turn. Return its next turn, and whether we did."""
+        state, team = self.state, self.run.control.team
+        free = np.flatnonzero(~state.at_bound)
+        size = min(len(free), LARGEST_NEWTON)
+        update_work = size * len(state.beta) * self.matrix.work
+        turn = self.run.turn * (newton_work(size) + update_work)
+        if size < 2 or spent < turn or not self.matrix.definite:
+            return turn, False
+        if size < len(free):
+            free = np.sort(np.random.default_rng(self.run.steps).choice(free, size, replace=False))
+        part = self.problem.restrict(free, state.beta[free])
+        tile = self.matrix.square(part.ids, team)
+        beta, work = minimise_free(part, tile, state.gradient[free], self.run.control)
+        work += update_work
+        turn = self.run.turn * (0.25 if self.absorb(free, beta) > self._smo_rate * work else 2)
+        self.run.turn = min(max(turn, SHORTEST_TURN), LONGEST_TURN)
+        return self.run.turn * work, True
+
+    def _update_gradient(self, work: float) -> None:
+        state, matrix, moves = self.state, self.matrix, self._work.moves
+
+        def update(some: slice) -> None:
+            values = self._cache.values[some.start :]
+            ids, gradient = state.ids[some], state.gradient[some]
+            apply_moves(matrix.source, matrix.scratch(), values, moves, ids, gradient)
+
+        self.run.control.team.split(update, len(state.beta), work)
