@@ -4,7 +4,7 @@ import base64
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any
 
@@ -59,13 +59,14 @@ class ValueTable(Table):
 
     def distinct(self, place: int) -> tuple[list[str], Indices]:
         """Return a column's different texts, and each row's place among them."""
-        if (
-            len(self) == 1
-            and type(value := self.columns.rows[0][place]) in _WORDS
-            and (value or "").isascii()
-        ):
-            return [(value or "").strip(BLANKS)], np.zeros(1, np.intp)
-        return super().distinct(place)
+        values = list(map(itemgetter(place), self.columns.rows))
+        if len(values) == 1 and type(values[0]) is str and values[0].isascii():
+            return [values[0].strip(BLANKS)], np.zeros(1, np.intp)
+        codes = dict(zip(dict.fromkeys(values), count()))
+        if not (set(map(type, codes)) <= _WORDS and "".join(filter(None, codes)).isascii()):
+            return super().distinct(place)
+        texts = [(value or "").strip(BLANKS) for value in codes]
+        return texts, np.fromiter(map(codes.__getitem__, values), np.intp, len(values))
 
 
 class RowReader:

@@ -104,7 +104,11 @@ def legend(ax: Axes, **options: Any) -> None:
         below = ax.transAxes + ScaledTranslation(
             0, -4 * small_points() / 72, ax.figure.dpi_scale_trans
         )
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        place: dict[str, Any] = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": below,
+        }
         ax.legend(fontsize="small", frameon=False, **place | options)
 
 

@@ -8,12 +8,26 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
 
 from widemargin.serving import inference, routes
 from widemargin.serving.gate import Gate, error_response
 from widemargin.serving.service import Service, logger
 
 WATCH_SECONDS = 0.25  # between looks at the model files and the log
+
+
+class _Application(FastAPI):
+    """Takes predictions straight to the gate, since FastAPI's layers add a tenth to their time."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == "/predict" and scope.get("method") == "POST":
+            request = Request({**scope, "app": self}, receive)
+            response = await self.state.gate.handle(request, "predict", routes.predict)
+            await response(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -36,7 +50,7 @@ def create_app(service: Service) -> FastAPI:
         await watcher
         service.close()
 
-    app = FastAPI(
+    app = _Application(
         version=version("widemargin"),
         lifespan=lifespan,
         openapi_url=None,  # ours is behind the token, and follows the model

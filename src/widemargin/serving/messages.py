@@ -1,5 +1,6 @@
 """The bodies of the service's own requests and responses, from which OpenAPI is also made."""
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
@@ -45,10 +46,7 @@ class Message(BaseModel):
     @classmethod
     def parse(cls, body: bytes) -> Self:
         """Validate a request's body, or raise a ValueError that names the field at fault."""
-        try:
-            content = json.loads(body)
-        except (ValueError, RecursionError) as error:
-            raise HTTPException(400, f"The body is not JSON: {error}.") from None
+        content = _decode(body)
         if not isinstance(content, dict):
             raise ValueError("The body must be a JSON object.")
         try:
@@ -177,6 +175,16 @@ class Error(Message):
     """Why a request was refused."""
 
     error: str
+
+
+def _decode(body: bytes) -> Any:
+    # This parser is twice as quick, but refuses a byte order mark and half a surrogate pair.
+    with contextlib.suppress(ValueError):
+        return pydantic_core.from_json(body)
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"The body is not JSON: {error}.") from None
 
 
 def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -37,9 +38,14 @@ class Metrics:
         self.reloads = counter("reloads", "Changed model files", "result")
         self.feedback = counter("feedback", "True labels that were sent", "result")
         self.challenger_failures = counter("challenger_failures", "Rows that it could not answer")
-        self._requests = counter("requests", "Requests that were answered", "route", "status")
-        self._rows = counter("predictions", "Rows that were predicted", "arm", "version")
-        self._seconds = Histogram(
+        # Finding a series by its labels costs more than counting does.
+        self._requests = cache(
+            counter("requests", "Requests that were answered", "route", "status").labels
+        )
+        self._rows = cache(
+            counter("predictions", "Rows that were predicted", "arm", "version").labels
+        )
+        seconds = Histogram(
             "request_seconds",
             "Time to answer",
             ["route"],
@@ -47,15 +53,16 @@ class Metrics:
             registry=self._registry,
             buckets=_SECONDS,
         )
+        self._seconds = cache(seconds.labels)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         """Count a request once it has been answered."""
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
 
     def count_rows(self, arm: str, version: str, rows: int) -> None:
         """Count the rows of a request that succeeded."""
-        self._rows.labels(arm, version).inc(rows)
+        self._rows(arm, version).inc(rows)
 
     def set_changes(self, changes: Sequence[Change]) -> None:
         """Show how the latest rows are unlike the training data."""
