@@ -30,20 +30,26 @@ def _three_of_thirty(rows: int, seed: int) -> tuple[pd.DataFrame, set[str]]:
     return table.assign(y=(a + b + 1.5 * a * c + random.normal(0, 0.5, rows) > 0) * 1), set(real)
 
 
+def _kernel(model: object) -> str:
+    parameters = widemargin.info(model)["parameters"]
+    learned = "LearnedMetric" in parameters["preprocessing"]
+    return f"learned {parameters['kernel']}" if learned else parameters["kernel"]
+
+
 def importance(folder: Path) -> Iterator[str]:
     """Default models of 2,000 generated rows, for five seeds."""
-    yield "| Seed | Kernel | The real three come first | Third ÷ fourth |\n|--:|---|---|--:|"
+    yield "| Seed | Kernel | The real three come first | Fourth ÷ third |\n|--:|---|---|--:|"
     for seed in range(5):
         table, real = _three_of_thirty(2000, seed)
         model = widemargin.train(table, "y", hold_out=0).model
         names, values = zip(*widemargin.explain(model, table).importance.items(), strict=True)
-        kernel, first = widemargin.info(model)["parameters"]["kernel"], set(names[:3]) == real
-        yield f"| {seed} | {kernel} | {'yes' if first else 'no'} | {values[2] / max(values[3], 1e-9):,.1f} |"
+        kernel, first = _kernel(model), set(names[:3]) == real
+        yield f"| {seed} | {kernel} | {'yes' if first else 'no'} | {values[3] / values[2]:.2f} |"
 
 
 def reasons(folder: Path) -> Iterator[str]:
     """Beside SHAP's KernelExplainer at its default sampling, with a background of as many rows."""
-    yield "| Table | Kernel | Largest error of the sum | Rank correlation | Pearson | Ours, ms a row | SHAP's | Ratio |\n|---|---|--:|--:|--:|--:|--:|--:|"
+    yield "| Table | Kernel | Columns used | Largest error of the sum | Rank correlation | SHAP's with itself | Pearson | Ours, ms a row | SHAP's | Ratio |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
     generated = _three_of_thirty(2000, 0)[0]
     with np.load(folder / "magic.npz") as magic:
         real = pd.DataFrame(magic["X"]).add_prefix("x").assign(y=magic["y"])
@@ -58,13 +64,18 @@ def reasons(folder: Path) -> Iterator[str]:
         theirs = shap.KernelExplainer(model.decision_function, X[-SHAP_BACKGROUND:])
         np.random.seed(0)  # noqa: NPY002
         slow, values = _timed(theirs.shap_values, X[:SHAP_ROWS], l1_reg=False, silent=True)
+        again = shap.KernelExplainer(
+            model.decision_function, X[-2 * SHAP_BACKGROUND : -SHAP_BACKGROUND]
+        )
+        others = again.shap_values(X[:SHAP_ROWS], l1_reg=False, silent=True)
+        own = np.mean([spearmanr(*pair)[0] for pair in zip(values, others, strict=True)])
         wanted = model.decision_function(X[:200]) - ours.base
         error = np.abs(ours.shares.sum(axis=1) / wanted - 1).max()
         pairs = list(zip(ours.shares, values, strict=False))
         rank, pearson = np.mean([[spearmanr(*p)[0], np.corrcoef(*p)[0, 1]] for p in pairs], axis=0)
         fast, slow = 1000 * seconds / 200, 1000 * slow / SHAP_ROWS
-        kernel = widemargin.info(model)["parameters"]["kernel"]
-        yield f"| {title} | {kernel} | {error:.0e} | {rank:.3f} | {pearson:.3f} | {fast:.2g} | {slow:,.0f} | {slow / fast:,.0f} |"
+        used = np.count_nonzero(np.abs(ours.shares).sum(axis=0))
+        yield f"| {title} | {_kernel(model)} | {used} | {error:.0e} | {rank:.3f} | {own:.3f} | {pearson:.3f} | {fast:.2g} | {slow:,.0f} | {slow / fast:,.0f} |"
 
 
 def doubtful(folder: Path) -> Iterator[str]:

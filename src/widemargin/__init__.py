@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from widemargin.storage.export import export as export
     from widemargin.storage.model_file import load as load
     from widemargin.storage.model_file import save as save
+    from widemargin.training.explain.doubtful import doubtful as doubtful
     from widemargin.training.explain.functions import beyond_reach as beyond_reach
     from widemargin.training.explain.functions import explain as explain
     from widemargin.training.explain.functions import input_changes as input_changes
@@ -53,6 +54,7 @@ _HOMES = {
     "beyond_reach": "training.explain.functions",
     "cluster": "compute.cluster",
     "compare": "selection.judging",
+    "doubtful": "training.explain.doubtful",
     "evaluate": "selection.judging",
     "explain": "training.explain.functions",
     "export": "storage.export",

@@ -47,6 +47,16 @@ def test_similar_pictures_go_by_their_files(run):
     assert row.reason_1 in ("middle", "left", "right")
 
 
+def test_doubtful_labels_are_written_with_their_identifiers(run):
+    TABLE.to_csv("rows.csv", index=False)
+    assert run(f"{TRAIN} --doubtful check.csv").status == 0
+    listed = pd.read_csv("check.csv", dtype={"Customer ID": str})
+    assert listed["Customer ID"].tolist() == TABLE["Customer ID"][listed["row"] - 1].tolist()
+    assert listed.label.tolist() == TABLE.Left[listed["row"] - 1].tolist()
+    assert 10 < len(listed) < 80
+    assert run(f"{TRAIN} --doubtful rows.csv").status == 1
+
+
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
 def test_changed_input_is_a_note_or_an_error(run, trained, command):
     fresh = customers(seed=1)

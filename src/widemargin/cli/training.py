@@ -29,6 +29,7 @@ def train(
     *more: Path,
     output: Annotated[Path, OUTPUT],
     test: Path | None = None,
+    doubtful: Path | None = None,
     cluster: str | None = None,
     report: ReportFile = None,
     json: Json = False,
@@ -49,6 +50,8 @@ def train(
         The model file to write.
     test
         A file to judge the model on, in place of held-out rows. It is not trained on.
+    doubtful
+        Also write this CSV of the rows whose labels the model contradicts out of fold.
     cluster
         A Dask scheduler's address, or local for a new one.
     """
@@ -58,7 +61,9 @@ def train(
     from widemargin.training.train import Job
 
     job = Job([data, *more], dialect, choices, recipe, test and [test])
-    atomic.check_outputs([output, report], [*job.paths, *([test] if test else [])])
+    atomic.check_outputs([output, report, doubtful], [*job.paths, *([test] if test else [])])
+    if doubtful and job.in_passes:
+        raise ValueError("--doubtful needs the training rows in memory.")
     examples = job.read()
     if not json:
         display.show_facts(summary.describe_data(examples))
@@ -79,6 +84,11 @@ def train(
         if judged := result.evaluation:
             verdict = findings.verdict(judged, result.task.names, result.task.metric)
             display.show_listings(findings.listings(judged, result.task.names)[:1], verdict)
+    if doubtful:
+        from widemargin.training.explain.doubtful import write_doubtful
+
+        count = write_doubtful(result, doubtful)
+        display.show_note(f"Rows with doubtful labels: {count:,}, in {doubtful}.")
     if report:
         from widemargin.plots.report import training_report
 

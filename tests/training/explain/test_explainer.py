@@ -50,6 +50,15 @@ def test_shares_add_up_to_the_decision_value(table, options):
     assert np.ptp(found.base) < 1e-9
 
 
+def test_the_learned_metrics_shares_go_back_to_the_columns_even_dropped_ones():
+    table = PLAIN.assign(Noise=np.random.default_rng(5).random(len(PLAIN)))
+    model = widemargin.train(table, "Left", kernel="learned", hold_out=0).model
+    found = widemargin.explain(model, table)
+    assert isinstance(model[1], LearnedMetric)
+    assert list(found.importance)[-1] == "Noise"
+    assert_allclose(found.shares.sum(1) + found.base, model.decision_function(table), atol=2e-3)
+
+
 def test_a_regressors_shares_are_in_the_targets_units():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.standard_normal((300, 3)), columns=["area", "age", "noise"])
