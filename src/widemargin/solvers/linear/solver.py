@@ -29,6 +29,7 @@ from widemargin.solvers.problem import (
 from widemargin.solvers.tasks import Solver, Stack
 
 DUAL_MODEL_GAP = 1e-4  # what is proved at the least when `tol` is a KKT violation
+EXACT_ROWS = 256  # with no more rows in all, SMO goes on to the last digits
 FINEST_VIOLATION = 1e-11  # of the targets' size; a `tol` below it is only met for targets near 1
 
 
@@ -82,7 +83,7 @@ class LinearSolver(Solver):
         """Solve the easy problems of a stack by SMO."""
         if stack.whole.hard:  # only the general solver can tell that there is no solution
             return [None] * len(stack.splits)
-        exact = self._costs.route(self._design.rows.n_rows).polish_gap < math.inf
+        exact = self._design.rows.n_rows <= EXACT_ROWS
         budget = float(self._costs.smo_budget(int(stack.starts[1]), stack.whole.ridge > 0))
         goal = Goal(*self._tolerances(control, 1.0), exact, float(control.max_iter), budget)
         return solve_stack(self._design, stack, goal)
