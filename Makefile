@@ -5,7 +5,7 @@ BIN := .venv/bin
 QUICK := tests/test_docs.py tests/storage tests/readers tests/experiments \
 	tests/estimators/test_in_other_code.py tests/serving/test_prediction.py
 
-.PHONY: demo test test-bounds test-newest test-oldest docs lint benchmark
+.PHONY: demo test test-bounds test-newest test-oldest docs lint wheel benchmark
 
 demo: .venv/core
 	$(BIN)/widemargin demo --report report.html
@@ -41,6 +41,19 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A wheel that carries compiled code for each of AVX-512 and AVX2 that this processor can run.
+wheel: .venv/core
+	rm -rf build && mkdir -p build/src && cp pyproject.toml README.md LICENSE build
+	cp -R src/widemargin build/src && find build -name __pycache__ -prune -exec rm -r {} +
+	for target in $$($(BIN)/python -c \
+		'from widemargin.compute.target import portable_targets; print(*portable_targets())'); do \
+		NUMBA_CACHE_LOCATOR_CLASSES=UserProvidedCacheLocator NUMBA_CACHE_DIR=$(CURDIR)/build/cache \
+		NUMBA_CPU_NAME=$$target NUMBA_CPU_FEATURES= $(BIN)/widemargin warmup || exit 1; \
+	done
+	mkdir -p build/cache build/src/widemargin/machine_code
+	find build/cache -name '*.nbc' -exec mv {} build/src/widemargin/machine_code \;
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist ./build
 
 # make benchmark DATA=FOLDER rewrites the tables in docs/. The two variables slow BLAS down.
 benchmark: .venv/dev

@@ -30,7 +30,8 @@ def startup(_: Path) -> Iterator[str]:
     times: dict[str, list[float]] = {}
     for _ in range(5):
         with tempfile.TemporaryDirectory() as cache:
-            fresh = "env", f"NUMBA_CACHE_DIR={cache}"
+            only = "NUMBA_CACHE_LOCATOR_CLASSES=UserProvidedCacheLocator"
+            fresh = "env", only, f"NUMBA_CACHE_DIR={cache}"
             for name, words in (
                 ("Import `sklearn.svm` and fit iris", theirs),
                 ("The same with widemargin, the very first time", (*fresh, *ours)),
