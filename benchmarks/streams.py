@@ -4,6 +4,7 @@ import itertools
 import statistics
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from river import linear_model, optim
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.cases import Case
 from benchmarks.datasets import load
+from benchmarks.generated import Generated
 from benchmarks.measure import timed
 from benchmarks.objectives import primal_objective
 from benchmarks.tables import run_suites
@@ -55,6 +58,32 @@ def _descents(name, split) -> str:
         *(run(SGDClassifier(**peer, max_iter=count, tol=None))[0] for count in (25, 5))
     )
     return f"| {name} | {excess:.2%} | {mine:.3g} | {theirs:.1%} | {slow:.3g} | {soon:.3g} | **{slow / soon:.1f}** | **{other / own:.1f}** |"
+
+
+def sgd_small(folder: Path) -> Iterator[str]:
+    """Each library at its defaults, and the other with the fewest epochs that do as well."""
+    yield "| Data | Ours, ms | `SGDClassifier` to that objective, ms | Ratio | `SGDClassifier`, ms | Ours to that objective, ms | Ratio |"
+    yield "|---|--:|--:|--:|--:|--:|--:|"
+    for data in (Generated(100, 5), "iris", "breast_cancer", Generated(5000, 50_000, stored=60)):
+        split = Case(data, "SGDSVC").load(folder)
+        yield f"| {data} {split.X.shape[0]:,} × {split.X.shape[1]:,} | {_matched(split.X, split.y)} |"
+
+
+def _matched(X, y) -> str:
+    def objective(model) -> float:
+        return primal_objective("LinearSVC", {"loss": "hinge"}, model.fit(X, y), X, y)
+
+    peer, cells = partial(SGDClassifier, alpha=1 / len(y), random_state=0), []
+    for leader, follower in (
+        (SGDSVC(), lambda epochs: peer(max_iter=epochs, tol=None)),
+        (peer(), lambda epochs: SGDSVC(max_epochs=epochs)),
+    ):
+        goal, budgets = 1.001 * objective(leader), [follower(2**k) for k in range(13)]
+        match = next((model for model in budgets if objective(model) <= goal), None)
+        first, second = (timed(each.fit, X, y, runs=9)[0] for each in (leader, match or budgets[-1]))  # fmt: skip
+        ratio, more = second / first if isinstance(leader, SGDSVC) else first / second, "" if match else "> "  # fmt: skip
+        cells.append(f"{1e3 * first:.3g} | {more}{1e3 * second:.3g} | **{more}{ratio:.1f}**")
+    return " | ".join(cells)
 
 
 def latency(folder: Path) -> Iterator[str]:
@@ -134,4 +163,6 @@ def _turn(seed: int, features: int, noise: float) -> tuple[int, float, float]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_suites(__doc__, {suite.__name__: suite for suite in (sgd, latency, streams, drift)})
+    run_suites(
+        __doc__, {suite.__name__: suite for suite in (sgd, sgd_small, latency, streams, drift)}
+    )
