@@ -18,7 +18,14 @@ from widemargin.solvers.linear.design import DesignMatrix
 from widemargin.solvers.linear.iterate import Iterate, certify, refine_beta
 from widemargin.solvers.linear.newton import AugmentedLagrangian
 from widemargin.solvers.linear.stack import Goal, solve_stack
-from widemargin.solvers.linear.stopping import Outcome, Route, StopRule, minimise, tolerance
+from widemargin.solvers.linear.stopping import (
+    ROUGH_GAP,
+    Outcome,
+    Route,
+    StopRule,
+    minimise,
+    tolerance,
+)
 from widemargin.solvers.problem import (
     Certificate,
     DualProblem,
@@ -83,9 +90,10 @@ class LinearSolver(Solver):
         """Solve the easy problems of a stack by SMO."""
         if stack.whole.hard:  # only the general solver can tell that there is no solution
             return [None] * len(stack.splits)
-        exact = self._design.rows.n_rows <= EXACT_ROWS
+        gap, violation = self._tolerances(control, 1.0)
+        exact = self._design.rows.n_rows <= EXACT_ROWS and gap < ROUGH_GAP
         budget = float(self._costs.smo_budget(int(stack.starts[1]), stack.whole.ridge > 0))
-        goal = Goal(*self._tolerances(control, 1.0), exact, float(control.max_iter), budget)
+        goal = Goal(gap, violation, exact, float(control.max_iter), budget)
         return solve_stack(self._design, stack, goal)
 
     def _tolerances(self, control: Control, unit: float) -> tuple[float, float]:

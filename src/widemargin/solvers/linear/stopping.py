@@ -10,6 +10,7 @@ from widemargin.solvers.control import Control
 from widemargin.solvers.problem import LOOSEST_GAP, Certificate
 
 POLISH_STEPS = 30  # the most that go into the last digits
+ROUGH_GAP = 1e-3  # whoever asks for no more than this gets no polish
 
 
 class Route(NamedTuple):
@@ -100,7 +101,8 @@ def minimise(
             break
         earlier_steps += method.steps
     assert best is not None
-    if converged and best.certificate.gap > polish_gap and not remaining.exhausted(method.steps):
+    polish = converged and rule.gap < ROUGH_GAP and best.certificate.gap > polish_gap
+    if polish and not remaining.exhausted(method.steps):
         brief = replace(control, max_iter=min(remaining.max_iter, method.steps + POLISH_STEPS))
         method.resume(best)
         exact = _run(method, replace(rule, gap=polish_gap), brief, best)
