@@ -39,6 +39,7 @@ def _jobs() -> list[Callable[[], None]]:
     families: list[list[Any]] = [
         [
             wm.SVC(C=1e4, gamma=1e-3, probability=True),
+            wm.SVC(kernel="laplacian"),
             wm.SearchCV(wm.SVC(), {"C": [1, 1e4], "gamma": [0.002]}),
         ],
         [wm.SVC(kernel="linear"), wm.LinearSVC(), wm.SGDSVC(), wm.OnlineSVC()],
