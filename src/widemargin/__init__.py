@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from widemargin.training.explain.functions import similar as similar
     from widemargin.training.provenance import info as info
     from widemargin.training.train import train as train
+    from widemargin.training.update import update as update
 
 # Names load on first use, so that `widemargin --help` need not import scikit-learn or Numba.
 _HOMES = {
@@ -66,6 +67,7 @@ _HOMES = {
     "save": "storage.model_file",
     "similar": "training.explain.functions",
     "train": "training.train",
+    "update": "training.update",
 }
 __all__ = list(_HOMES)
 

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from widemargin.features.choices import Choices, Labelling
 from widemargin.readers.dialect import Dialect
 from widemargin.training.recipe import Recipe
+from widemargin.training.update_options import UpdateOptions
 
 Data = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Flag = Annotated[bool, Parameter(negative=())]
@@ -46,4 +47,5 @@ Columns = Annotated[
     Parameter(name="*", group="Columns, by name or position from 1", negative_bool=()),
 ]
 Labels = Annotated[LabellingOptions, Parameter(name="*")]
+Updating = Annotated[UpdateOptions, Parameter(name="*", negative_bool=())]
 Fitting = Annotated[RecipeOptions, Parameter(name="*", group="Training", negative_bool=())]

@@ -19,8 +19,10 @@ from widemargin.cli.options import (
     Reading,
     RecipeOptions,
     ReportFile,
+    Updating,
 )
 from widemargin.readers.dialect import Dialect
+from widemargin.training.update_options import UpdateOptions
 
 
 def train(
@@ -100,10 +102,9 @@ def update(
     model: Path,
     data: Data,
     /,
-    *,
+    *more: Path,
     output: Annotated[Path | None, OUTPUT] = None,
-    target: str | None = None,
-    batch: int = 50,
+    options: Updating = UpdateOptions(),
     checkpoints: Flag = False,
     json: Json = False,
     dialect: Reading = Dialect(),
@@ -113,45 +114,42 @@ def update(
     Parameters
     ----------
     model
-        A linear or online model.
+        A model file.
     data
-        The new rows in order, with their labels; - is standard input.
+        The new rows in order, with their labels; - is standard input. A name may have wildcards.
+    more
+        Further files with the same columns.
     output
         Write the new model here, and leave the old one as it is.
-    target
-        The column of labels, if it is not the one that the model was trained on.
-    batch
-        Rows that are scored before any of them is learnt; 50 by default.
     checkpoints
         Also save after every chunk of the data, for a stream that does not end.
     """
-    from widemargin.readers.files import naming
+    from widemargin.readers.sampling import expand
     from widemargin.storage import atomic, model_file
     from widemargin.training import findings, summary
-    from widemargin.training.predict import Predictor
-    from widemargin.training.update import Updater, learning
+    from widemargin.training.update import Updater
 
-    atomic.check_outputs([output := output or model], [data])
-    learner = learning(model_file.load(model))
-    updater, told = Updater(Predictor.of(learner), target, batch), 0
-    with naming(data):
-        for records in updater.predictor.chunks(data, dialect, [target]):
-            display.show_notes(records.notes + updater.learn(records))
-            if drifts := [row for row in updater.monitor.drifts if row > told]:
-                display.show_note(summary.describe_drifts(drifts))
-            told = updater.monitor.rows
+    paths, output = expand([data, *more]), output or model
+    atomic.check_outputs([output], paths)
+    with atomic.editing(output, on_wait=display.show_note) as turn:
+        updater, notes, rows = Updater(model_file.load(model), options), 0, 0
+        for _ in updater.read(paths, dialect):
             if checkpoints:
-                model_file.save(learner, output)
-        if told == 0:
-            raise ValueError("None of its rows has a label.")
-    model_file.save(learner, output)
-    monitor, positive = updater.monitor, updater.predictor.schema.positive
+                updater.flush()
+                with turn.writing():
+                    model_file.save(updater.model, output)
+            display.show_notes(updater.notes[notes:])
+            if drifts := [row for row in updater.monitor.drifts if row > rows]:
+                display.show_note(summary.describe_drifts(drifts))
+            notes, rows = len(updater.notes), updater.monitor.rows
+        updater.finish()
+        with turn.writing():
+            model_file.save(updater.model, output)
+    display.show_notes(updater.notes[notes:])
     if json:
-        figures = {"rows": monitor.rows, "accuracy": monitor.accuracy, "drifts": monitor.drifts}
-        display.show_json(figures | {"latest": monitor.rolling(len(updater.seen), positive)})
+        display.show_json(updater.to_dict())
     else:
-        facts = findings.describe_stream(monitor, updater.seen, positive)
-        display.show_facts(facts | {"Saved": str(output)})
+        display.show_facts(findings.describe_update(updater) | {"Saved": str(output)})
 
 
 def export(

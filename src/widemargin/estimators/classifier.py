@@ -63,6 +63,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
     class_weight_: Floats = fitted()
     class_totals_: Floats = fitted()  # each class's weight in training
     margin_: Floats = fitted()
+    pending_: Any = fitted()  # the rows of the latest updates: see `updates.updating.Pending`
 
     @property
     def classes_(self) -> NDArray[Any]:

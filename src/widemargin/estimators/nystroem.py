@@ -118,6 +118,13 @@ class NystroemSVC(LinearClassifier, SupportAttributes):
         return fit._replace(model=model)
 
 
+def landmark_features(model: KernelModel, X: Matrix) -> tuple[Floats, Floats]:
+    """Return the rows' features, and the matrix that takes weights on those to coefficients."""
+    landmarks = model.support.vectors
+    whitening = _whitening(_kernel_values(model.kernel, landmarks, landmarks))
+    return _kernel_values(model.kernel, X, landmarks) @ whitening, whitening
+
+
 def _whitening(K: Floats) -> Floats:
     """Return the inverse square root of the landmarks' kernel matrix, less its null space."""
     values, directions = np.linalg.eigh(K)

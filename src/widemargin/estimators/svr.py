@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,13 @@ from sklearn.utils import check_array
 
 from widemargin.compute.arrays import Floats
 from widemargin.estimators.attributes import LinearAttributes
-from widemargin.estimators.base import Fit, SupportVectorMachine, TrainingSet, with_parameters
+from widemargin.estimators.base import (
+    Fit,
+    SupportVectorMachine,
+    TrainingSet,
+    fitted,
+    with_parameters,
+)
 from widemargin.estimators.chunked import lazy
 from widemargin.estimators.kernel_fit import KernelFitter, KernelParameters
 from widemargin.estimators.multiclass import Formulation
@@ -29,6 +36,8 @@ class Regressor(RegressorMixin, SupportVectorMachine):
     """An estimator of one problem, whose score is the prediction."""
 
     C: float = 1.0
+
+    pending_: Any = fitted()  # the rows of the latest updates: see `updates.updating.Pending`
 
     @lazy
     def predict(self, X: ArrayLike) -> Floats:
@@ -59,7 +68,7 @@ class SVR(Regressor, KernelParameters):
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
         task, level = _task(data, partial(regression, C=float(self.C), epsilon=float(self.epsilon)))
         fitter = KernelFitter.of(self, "hard_svr" if math.isinf(self.C) else "epsilon_svr", data)
-        return fitter.fit_single(data.X, task, settings, level)
+        return _with_targets(fitter.fit_single(data.X, task, settings, level), data)
 
 
 @with_parameters
@@ -81,7 +90,8 @@ class NuSVR(Regressor, KernelParameters):
 
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
         task, level = _task(data, partial(nu_regression, C=float(self.C), nu=float(self.nu)))
-        return KernelFitter.of(self, "nu_svr", data).fit_single(data.X, task, settings, level)
+        fitter = KernelFitter.of(self, "nu_svr", data)
+        return _with_targets(fitter.fit_single(data.X, task, settings, level), data)
 
 
 @with_parameters
@@ -115,6 +125,8 @@ class LinearSVR(Regressor, LinearAttributes):
     random_state: int | np.random.RandomState | None = None
     max_iter: int = -1
 
+    total_weight_: float = fitted()  # of the training rows, against which an update is weighed
+
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
         squared, intercept = self.loss != "epsilon_insensitive", bool(self.fit_intercept)
         formulate = partial(
@@ -123,9 +135,16 @@ class LinearSVR(Regressor, LinearAttributes):
         task, level = _task(data, formulate, intercept)
         solver = settings.warm_start.shared.solver(partial(linear_solver, data.X, intercept))
         (solution,) = solve_all(solver, task, settings)
-        weights = np.asarray(solution.weights)[None]
+        weights, self.total_weight_ = np.asarray(solution.weights)[None], float(data.weights.sum())
         model = LinearModel(weights=weights, intercepts=solution.intercepts + level)
         return Fit(model, [solution], solution.iterations)
+
+
+def _with_targets(fit: Fit, data: TrainingSet) -> Fit:
+    """Note the support vectors' targets in a kernel regressor's model."""
+    model: Any = fit.model
+    targets = np.asarray(data.y)[model.support.indices].astype(np.float64)
+    return fit._replace(model=replace(model, support=replace(model.support, targets=targets)))
 
 
 def _task(data: TrainingSet, formulate: Formulation, intercept: bool = True) -> tuple[Tasks, float]:

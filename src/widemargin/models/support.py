@@ -25,12 +25,15 @@ class Support(Value):
     counts: NDArray[np.int32]  # for each class, or one count where there are no classes
     training_shape: tuple[int, ...]
     paired: bool = False
+    targets: Floats | None = None  # (n_support,), of a regressor, which needs them for an update
 
     def __post_init__(self) -> None:
         check_array_field("indices", self.indices, "i", None)
         check_array_field("counts", self.counts, "i", None)
         rows = len(self.counts) - 1 if self.paired else None
         check_array_field("coefficients", self.coefficients, "f", rows, len(self.indices))
+        if self.targets is not None:
+            check_array_field("targets", self.targets, "f", len(self.indices))
         if min(self.counts.tolist()) < 0 or sum(self.counts.tolist()) != len(self.indices):
             raise ValueError("The counts of support vectors do not add up to their number.")
 

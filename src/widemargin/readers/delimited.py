@@ -191,7 +191,7 @@ def _split_with_arrow(block: _Block, layout: Layout) -> pa.Table | _Ragged:
 def _split_wide(block: _Block, layout: Layout) -> pa.Table | _Ragged:
     """Split a block into one array of all its cells, of which each column is a slice."""
     lines = (match[0] for match in re.finditer(".*\n?", block.text))
-    quoting = csv.QUOTE_MINIMAL if block.quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if block.quoted else csv.QUOTE_NONE
     rows = []
     for cells in csv.reader(lines, delimiter=layout.separator, quoting=quoting):
         if len(cells) == layout.width:

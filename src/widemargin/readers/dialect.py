@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
+DecimalMark: TypeAlias = Literal[".", ","]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +31,7 @@ class Dialect:
 
     format: Literal["text", "excel", "parquet", "jsonl", "npz", "idx"] | None = None
     separator: str | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     dates: DateOrder | None = None
     header: bool | None = None
     encoding: str = "utf-8"

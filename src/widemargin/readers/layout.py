@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from widemargin.readers.dialect import Dialect, Expected
+from widemargin.readers.dialect import DecimalMark, Dialect, Expected
 from widemargin.readers.names import name_key
 from widemargin.readers.numbers import MISSING
 from widemargin.readers.table import check_width
@@ -85,7 +85,7 @@ def infer_layout(lines: Iterable[str], dialect: Dialect, expected: Expected) -> 
     return Layout(separator, width, header, end)
 
 
-def infer_decimal(cells: Iterable[str], separator: str) -> str | None:
+def infer_decimal(cells: Iterable[str], separator: str) -> DecimalMark | None:
     """Infer the decimal mark of these cells, if any has one. `1,234` alone could have either."""
     votes, doubtful = Counter[str](), ""
     for cell in (match[1] for cell in cells if (match := _MARKED.match(cell))):
@@ -94,7 +94,7 @@ def infer_decimal(cells: Iterable[str], separator: str) -> str | None:
         else:
             votes.update(mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(cell))
     if votes:
-        return max(".,", key=votes.__getitem__)
+        return "," if votes[","] > votes["."] else "."
     if doubtful and (separator == ";" or (separator != "," and "," in doubtful)):
         raise ValueError(
             f"{doubtful!r} could have a decimal mark or a thousands separator. "

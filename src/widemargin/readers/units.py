@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,8 @@ def without_units(table: Table, units: Mapping[int, str]) -> Table:
     for place, unit in units.items():
         ending = rf"(\d)[\s\pZ]?\Q{unit}\E$"
         columns[place] = pc.replace_substring_regex(table.text(place), ending, r"\1")
-    return Table(**vars(table) | {"columns": columns})  # a subclass may hold its columns otherwise
+    fields: dict[str, Any] = vars(table) | {"columns": columns}
+    return Table(**fields)  # not `replace`: a subclass may hold its columns otherwise
 
 
 def _first_unit(cells: pa.ChunkedArray) -> str | None:

@@ -81,6 +81,12 @@ class ScaledRegressor(RegressorMixin, Wrapper):
         levels = (np.arange(count) + 0.5) / count
         self.errors_ = np.quantile(errors, levels, weights=weights, method="inverted_cdf")
 
+    def scaled(self, y: Floats) -> Floats:
+        """Return further targets on the scale that the estimator inside was fitted on."""
+        if self.log and y.min() <= 0:
+            raise ValueError(f"The model is of the target's logarithm, which {y.min():g} lacks.")
+        return self._scale.forward(y)
+
     def predict(self, X: Any) -> Floats:
         """Return each row's estimated target."""
         estimator = self._fitted

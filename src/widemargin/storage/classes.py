@@ -22,6 +22,8 @@ from widemargin.compute.arrays import Floats
 _BY_MODULE = {
     "widemargin": [n for n in importlib.import_module("widemargin").__all__ if n[0].isupper()],
     "widemargin.estimators.sgd": ["RecentScores", "RunningSums"],
+    "widemargin.estimators.updates.batch": ["Batch"],
+    "widemargin.estimators.updates.updating": ["Pending"],
     "widemargin.features.embedding": ["Embedder"],
     "widemargin.features.encoder": ["Encoder"],
     "widemargin.features.fields": ["Fields"],

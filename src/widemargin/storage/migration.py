@@ -79,6 +79,8 @@ def _svm_fields(name: str, parameters: Attributes, state: Attributes) -> Attribu
         coding = ClassCoding(state["classes_"], scheme, break_ties, state.get("calibration_"))
         fields["coding_"], paired = coding, coding.paired and name != "NystroemSVC"
     fields["model_"] = _model(parameters, state, paired)
+    if name == "LinearSVR":  # the file does not say, and an update needs something to weigh against
+        fields["total_weight_"] = 1000.0
     if "_stream" in state:
         names = ("pending_penalty", "total_costs", "rows")
         sums = dict(zip(names, state["_stream"][2:], strict=True))

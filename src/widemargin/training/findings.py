@@ -2,11 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from widemargin.online.monitor import WINDOW, Monitor
+from widemargin.online.monitor import WINDOW
 from widemargin.readers.names import listing
 from widemargin.selection.evaluation import NO_VERDICT, ClassifierEvaluation, Evaluation
-from widemargin.training.summary import NAMES, Listing, describe_drifts, figure, title_of
+from widemargin.training.summary import (
+    NAMES,
+    Listing,
+    describe_certificate,
+    describe_drifts,
+    figure,
+    title_of,
+)
 from widemargin.training.tasks.base import Task
+from widemargin.training.update import Updater
 
 MOST_LISTED = 30  # classes in a table
 _RATES = ("precision", "recall", "f1")
@@ -68,16 +76,25 @@ def whose_rates(positive: object) -> str:
     return "means over the classes" if positive is None else f"those of the class {positive!r}"
 
 
-def describe_stream(monitor: Monitor, classes: Sequence[str], positive: int) -> dict[str, str]:
-    """Say how a model did on rows before it learnt them."""
-    latest = monitor.rolling(len(classes), positive).items()
-    figures = ", ".join(f"{title_of(name)} {value:.4f}" for name, value in latest)
-    whose = whose_rates(classes[positive] if len(classes) == 2 else None)
-    return {
-        "Scored": f"accuracy {monitor.accuracy:.4f} on {monitor.rows:,} rows",
-        f"Last {min(monitor.rows, WINDOW):,}": f"{figures}. Precision, recall and F1 are {whose}.",
-        "Drift": describe_drifts(monitor.drifts) if monitor.drifts else "none",
-    }
+def describe_update(updater: Updater) -> dict[str, str]:
+    """Say how a model did on rows before it learnt them, and what is proved of it now."""
+    figures = updater.to_dict()
+    name = next(each for each in ("accuracy", "mae", "false_alarms") if each in figures)
+    facts = {"Scored": f"{title_of(name)} {figure(figures[name])} on {updater.rows:,} rows"}
+    if latest := figures.get("latest"):
+        classes, positive = updater.classes, updater.predictor.schema.positive
+        rates = ", ".join(f"{title_of(metric)} {value:.4f}" for metric, value in latest.items())
+        whose = whose_rates(classes[positive] if len(classes) == 2 else None)
+        last = f"Last {min(updater.rows, WINDOW):,}"
+        facts[last] = f"{rates}. Precision, recall and F1 are {whose}."
+        facts["Drift"] = describe_drifts(figures["drifts"]) if figures["drifts"] else "none"
+    if "solver" in figures:
+        facts["Solved"] = (
+            "on the new rows, anchored to the old weights"
+            if figures["solver"].startswith("anchored")
+            else "on the support vectors and the new rows"
+        )
+    return facts | describe_certificate(updater.svm)
 
 
 def listings(

@@ -8,7 +8,6 @@ from typing import Any
 from widemargin.features.columns import DROPPED, GROUP, WEIGHT
 from widemargin.features.examples import Examples
 from widemargin.features.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT
-from widemargin.online.monitor import WINDOW, Monitor
 from widemargin.readers.names import listing
 from widemargin.selection.evaluation import NO_VERDICT, ClassifierEvaluation, Evaluation
 from widemargin.selection.intervals import Estimate
@@ -91,16 +90,13 @@ def describe_data(examples: Examples) -> dict[str, str]:
     return facts | ({"Embedding": schema.embedder.name} if schema.embedder else {})
 
 
-def describe_stream(monitor: Monitor, n_classes: int, positive: int) -> dict[str, str]:
-    """Say how a model did on rows before it learnt them."""
-    latest = monitor.rolling(n_classes, positive).items()
-    return {
-        "Scored": f"accuracy {monitor.accuracy:.4f} on {monitor.rows:,} rows",
-        f"Last {min(monitor.rows, WINDOW):,}": ", ".join(
-            f"{title_of(k)} {value:.4f}" for k, value in latest
-        ),
-        "Drift": describe_drifts(monitor.drifts) if monitor.drifts else "none",
-    }
+def describe_certificate(svm: Any) -> dict[str, str]:
+    """Say what is proved of an estimator, if anything is."""
+    if not hasattr(svm, "dual_gap_"):
+        return {}
+    gap = "no bound" if math.isnan(svm.dual_gap_) else f"duality gap {svm.dual_gap_:.2g}"
+    state = "converged" if svm.converged_ else "NOT converged"
+    return {"Certificate": f"{state}, objective {svm.objective_:.7g}, {gap}"}
 
 
 def describe_drifts(rows: Sequence[int]) -> str:
@@ -132,11 +128,7 @@ def describe_training(training: Training) -> dict[str, str]:
             figures.append(f"cost per row {figure(evaluation.mean_cost(*costs))}")
         source = _VALIDATIONS[training.validation]
         facts["Validation"] = f"{', '.join(figures)} on {len(evaluation.outcomes.truth):,} {source}"
-    if hasattr(svm, "dual_gap_"):
-        gap = "no bound" if math.isnan(svm.dual_gap_) else f"duality gap {svm.dual_gap_:.2g}"
-        state = "converged" if svm.converged_ else "NOT converged"
-        facts["Certificate"] = f"{state}, objective {svm.objective_:.7g}, {gap}"
-    return facts | {"Time": f"{training.seconds:.2f} s"}
+    return facts | describe_certificate(svm) | {"Time": f"{training.seconds:.2f} s"}
 
 
 def _describe_model(svm: Any, recipe: Recipe) -> str:

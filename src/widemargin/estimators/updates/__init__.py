@@ -1,0 +1,1 @@
+"""Let a fitted exact model learn further rows, without the rows that it was trained on."""
