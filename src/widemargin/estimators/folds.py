@@ -52,17 +52,17 @@ class Split:
         held = ranks < np.minimum(np.rint(share * sizes), sizes - 1)
         return self._sparing_classes(held[unit_of_row])
 
-    def folds(self, enough: float = math.inf) -> list[Fold]:
-        """Return up to five folds, or the first that test `enough` rows. Too few rows give none."""
-        folds = self._all_folds()
+    def folds(self, enough: float = math.inf, count: int = FOLDS) -> list[Fold]:
+        """Return up to `count` folds, or the first that test `enough` rows. Few rows give none."""
+        folds = self._all_folds(count)
         tested = np.cumsum([len(test) for _, test in folds])
         return folds[: 1 + tested.searchsorted(enough)]
 
-    def _all_folds(self) -> list[Fold]:
+    def _all_folds(self, count: int) -> list[Fold]:
         unit_of_row, strata = self._stratified_units()
         ranks, sizes = shuffled_ranks(strata, self.seed)
         two_largest = np.sort(np.unique(strata, return_counts=True)[1])[-2:]
-        count = min(FOLDS, int(two_largest[0]))  # so that each fold tests two classes or more
+        count = min(count, int(two_largest[0]))  # so that each fold tests two classes or more
         if count < 2:
             return []
         numbers = np.where(sizes > 1, (ranks + strata) % count, -1)[unit_of_row]
@@ -111,12 +111,12 @@ class TimeSplit(Split):
             return np.zeros(len(progress), np.bool_)
         return self._sparing_classes(progress >= min(1 - share, progress.max()))
 
-    def _all_folds(self) -> list[Fold]:
+    def _all_folds(self, count: int) -> list[Fold]:
         """Each is tested on the stretch that follows its training rows. The latest comes first."""
-        edges = np.linspace(FIRST_WINDOW, 1, FOLDS + 1)[:-1]
+        edges = np.linspace(FIRST_WINDOW, 1, count + 1)[:-1]
         stretches = edges.searchsorted(self._progress(), side="right")
         folds = []
-        for stretch in range(FOLDS, 0, -1):
+        for stretch in range(count, 0, -1):
             later = self._sparing_classes(stretches >= stretch)
             if (test := later & (stretches == stretch)).any():
                 folds.append((np.flatnonzero(~later), np.flatnonzero(test)))

@@ -47,7 +47,9 @@ class NoveltyDetector(Wrapper):
 
     def learn_threshold(self, scores: Floats, weights: Floats) -> None:
         """Set the threshold from the scores of normal rows by models that had not seen them."""
-        self.threshold_ = -conformal_quantile(-scores, weights, 1 - self.false_alarms)
+        # Half a row more gives the nearest rate that the rows allow, and not always a lower one.
+        rate = self.false_alarms + 0.5 / max(len(scores), weights.sum())
+        self.threshold_ = -conformal_quantile(-scores, weights, max(1 - rate, 1e-9))
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -9,7 +9,6 @@ from sklearn.base import clone
 from sklearn.metrics import pairwise_distances
 
 from widemargin.compute.arrays import Matrix
-from widemargin.estimators.folds import FOLDS
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.weights import check_weights
 from widemargin.features.examples import Examples
@@ -27,6 +26,7 @@ from widemargin.training.tasks.base import Family, FoldEncoder, Task, Truth, ref
 
 FALSE_ALARMS = 0.01
 ENOUGH_ALARMS = 100  # out of fold, they fix the rate to a tenth of itself
+FOLDS = 10  # a model of fewer rows raises more alarms, so a fold must lack few
 NU = 0.5  # a large share of support vectors smooths the density, and withstands stray rows
 SAMPLE_ROWS, NEIGHBOURS = 2000, 10  # the kernel reaches this many rows of such a sample
 FARTHEST = 12.0  # the exponent of the kernel between a lonely normal row and its neighbours
@@ -109,7 +109,7 @@ class Novelty(Task):
         Each fold has its own encoder, since a column that is rarely set makes new rows look
         stranger than the rows that it was scaled on.
         """
-        if not (folds := rows.split.folds(ENOUGH_ALARMS / self._false_alarms)):
+        if not (folds := rows.split.folds(ENOUGH_ALARMS / self._false_alarms, FOLDS)):
             raise ValueError("Novelty detection needs two normal training rows or more.")
         assert rows.source is not None
         weights, scores = check_weights(rows.weights, len(rows)), []
