@@ -18,9 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.samples import blobs
-from widemargin import SVC, LinearSVC, compare, evaluate
+from widemargin import SVC, SVR, LinearSVC, OneClassSVM, compare, evaluate
 from widemargin.selection.answers import Answers
-from widemargin.selection.evaluation import ClassifierEvaluation
+from widemargin.selection.evaluation import ClassifierEvaluation, RegressorEvaluation
+from widemargin.selection.intervals import Dependence
 from widemargin.selection.metrics import METRICS, Outcomes
 
 
@@ -127,3 +128,83 @@ def test_rows_of_one_class_or_of_an_unknown_class():
     assert evaluate(model, X, y).metrics["accuracy"].value == 0.9
     with pytest.raises(ValueError, match="No label in y"):
         evaluate(model, X, y.astype(str))
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 4))
+def test_a_weight_counts_as_copies(seed, classes):
+    random, y = np.random.default_rng(seed), np.arange(40) % classes
+    answers = answers_from(np.eye(classes)[y] + random.integers(3, size=(40, classes)))
+    weights = random.integers(1, 4, size=40)
+    copies = np.arange(40).repeat(weights)
+    weighted = ClassifierEvaluation.of([answers], y, weights=weights * 1.0)
+    copied = ClassifierEvaluation.of([answers[copies]], y[copies])
+    assert_array_equal(weighted.confusion, copied.confusion)
+    for name, measure in copied.measures.items():
+        assert weighted.measures[name].value == pytest.approx(measure.value), name
+        influence = np.bincount(copies, measure.influence)
+        assert weighted.measures[name].influence == pytest.approx(influence, abs=1e-12), name
+
+
+def covered(evaluations, truth, name):
+    return np.mean(
+        [each.metrics[name].low <= truth <= each.metrics[name].high for each in evaluations]
+    )
+
+
+@pytest.mark.parametrize("shares", [[0.9, 0.05, 0.05], [0.6, 0.2, 0.1, 0.04, 0.03, 0.03]], ids=str)
+def test_means_over_small_classes_are_covered(shares):
+    random = np.random.default_rng(0)
+
+    def draw(rows):
+        y = np.arange(len(shares)).repeat(np.multiply(shares, rows).round().astype(int))
+        logits = 3 * np.eye(len(shares))[y] + random.standard_normal((len(y), len(shares)))
+        return ClassifierEvaluation.of([answers_from(3 * logits + np.log(shares))], y)
+
+    trials, truths = [draw(100) for _ in range(300)], draw(100_000).metrics
+    for name in ("balanced_accuracy", "precision", "f1", "roc_auc", "average_precision"):
+        assert covered(trials, truths[name].value, name) >= 0.93, name
+
+
+def test_intervals_that_count_groups_cover_where_those_of_rows_do_not():
+    random, groups = np.random.default_rng(0), np.arange(30).repeat(20)
+
+    def draw(units):
+        scores = (
+            0.8416 + 0.8 * random.standard_normal(30)[groups] + 0.6 * random.standard_normal(600)
+        )
+        answers = answers_from(np.column_stack([np.zeros(600), scores]))  # right four times in five
+        return ClassifierEvaluation.of([answers], np.ones(600), dependence=Dependence(units))
+
+    assert covered([draw(groups) for _ in range(200)], 0.8, "accuracy") > 0.92
+    assert covered([draw(None) for _ in range(200)], 0.8, "accuracy") < 0.7
+
+
+def test_a_regressors_metrics_are_scikit_learns_and_their_intervals_cover():
+    X, y = blobs(120)
+    weights, model = 1 + np.arange(120) % 3, SVR().fit(X, y)
+    found = evaluate(model, X, y, sample_weight=weights).metrics
+    theirs = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
+    expected = [each(y, model.predict(X), sample_weight=weights) for each in theirs]
+    assert [each.value for each in found.values()] == pytest.approx(expected)
+    assert list(evaluate(SVR(), X, y, cv=3).against_baseline.differences) == ["rmse", "mae", "r2"]
+    draws = np.random.default_rng(0).standard_normal((300, 2, 200))
+    trials = [RegressorEvaluation.of([2 * a], 2 * a + b) for a, b in draws]
+    for name, truth in (("rmse", 1), ("mae", np.sqrt(2 / np.pi)), ("r2", 0.8)):
+        assert 0.92 <= covered(trials, truth, name) <= 0.98, name
+
+
+def test_a_precomputed_kernel_has_no_baseline():
+    X, y = blobs()
+    found = evaluate(SVC(kernel="precomputed"), X @ X.T, y, cv=3)
+    assert found.baseline is None
+    assert_array_equal(found.confusion, evaluate(SVC(kernel="linear"), X, y, cv=3).confusion)
+
+
+def test_a_one_class_model_is_judged_by_its_own_labels():
+    X, y = blobs(200, classes=2, distance=4)
+    model = OneClassSVM(nu=0.1).fit(X[y == 0])
+    found = evaluate(model, X, 1 - 2 * y).metrics
+    assert found["roc_auc"].value == pytest.approx(
+        metrics.roc_auc_score(y, -model.decision_function(X))
+    )
+    assert found["false_alarms"].value == pytest.approx(np.mean(model.predict(X[y == 0]) == -1))

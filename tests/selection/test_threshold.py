@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.metrics import (
     balanced_accuracy_score,
     f1_score,
@@ -8,7 +9,7 @@ from sklearn.metrics import (
     precision_score,
     recall_score,
 )
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -85,3 +86,32 @@ def test_proportions_with_many_classes():
 def test_errors_name_the_cause(model, y, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(X, y)
+
+
+def test_a_required_recall_is_met_with_the_fewest_false_alarms():
+    model, scores = (
+        ThresholdClassifier(LinearSVC(), min_recall=0.8).fit(X, Y),
+        held_out(LinearSVC()),
+    )
+    fewest = min((scores >= cut).sum() for cut in scores if recall_score(Y, scores >= cut) >= 0.8)
+    assert (scores > model.threshold_).sum() == fewest
+
+
+@pytest.mark.parametrize("cost", [(8, 1), (1, 1000)], ids=str)
+def test_no_threshold_costs_less(cost):
+    model, scores = ThresholdClassifier(LinearSVC(), cost=cost).fit(X, Y), held_out(LinearSVC())
+
+    def total(cut):
+        return cost[0] * np.sum(Y[scores <= cut]) + cost[1] * np.sum(1 - Y[scores > cut])
+
+    assert total(model.threshold_) == min(map(total, scores))
+
+
+def test_metadata_is_routed_to_the_estimator_and_the_splitter():
+    metadata = {"sample_weight": 1.0 + np.arange(300) % 4, "groups": np.arange(300) // 10}
+    plain = ThresholdClassifier(make_pipeline(StandardScaler(), SVC()), cv=GroupKFold(3))
+    with config_context(enable_metadata_routing=True, transform_output="pandas"):
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        steps = make_pipeline(scaler, SVC().set_fit_request(sample_weight=True))
+        routed = ThresholdClassifier(steps, cv=GroupKFold(3)).fit(X, Y, **metadata)
+    assert routed.threshold_ == pytest.approx(plain.fit(X, Y, **metadata).threshold_, abs=1e-3)
