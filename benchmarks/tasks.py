@@ -29,9 +29,11 @@ PEER_SEARCH_ROWS = 3000  # on all rows, the peer's search would take hours
 
 
 def _parts(folder: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame, str]:
-    """Keep a random fifth of a table from all training, and the rest in its order."""
+    """Keep a fifth of a table from all training: the latest, if it is in time order."""
     table = pd.read_csv(folder / "tables" / f"{name}.csv.gz", keep_default_na=False)
-    known, fresh = train_test_split(table, test_size=0.2, random_state=0)
+    known, fresh = train_test_split(
+        table, test_size=0.2, random_state=0, shuffle=name != "hotel_rates"
+    )
     return known.sort_index(), fresh, table.columns[-1]
 
 

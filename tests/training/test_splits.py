@@ -141,8 +141,18 @@ def test_calibration_and_thresholds_keep_groups_apart(options, monkeypatch):
     assert model.predict_proba(table).std(axis=0).max() < 0.3
 
 
+def test_time_is_a_feature_only_for_a_steady_trend():
+    def uses_time(table):
+        model = widemargin.train(table, "label", hold_out=0, **FIXED).model
+        earlier = table.assign(day=table.day - pd.Timedelta(weeks=1))
+        return (model.decision_function(table) != model.decision_function(earlier)).any()
+
+    assert uses_time(turning())
+    assert not uses_time(readings())
+
+
 def test_later_rows_stay_within_the_kernels_reach():
-    table = readings().assign(clock=np.arange(900) * 3600.0 + 1e9)
+    table = turning().assign(clock=np.arange(900) * 3600.0 + 1e9)
     model = widemargin.train(table, "label", **FIXED).model
     later = [
         table.assign(day=table.day + pd.Timedelta(weeks=weeks), clock=table.clock + weeks * 1e6)

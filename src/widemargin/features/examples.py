@@ -95,7 +95,7 @@ def take_examples(records: Records, choices: Choices) -> Examples:
 def _target_column(records: Records, choices: Choices) -> tuple[int | None, Table | None]:
     """Return the target's place among a table's columns, and the target as a table of its own."""
     if records.labels is not None:
-        return None, Table(["label"], [records.labels])
+        return None, Table(None, [records.labels])
     if isinstance(records, Table) and choices.target:
         place = records.place(choices.target)
         return place, replace(

@@ -53,9 +53,12 @@ def take_target(column: Table | None, fields: Fields, choices: Choices) -> Targe
             return Target("novelty", np.ones(count, np.bool_), np.zeros(count, np.intp), [*CLASSES])
         return novelty_target(Labels.of(column.text(0)), choices.positive)
     assert column is not None
+    if column.header is None and not choices.exact_labels:
+        _refuse_tags(column)  # in labels that a file brings, a comma is never a decimal mark
     if choices.task == "regress":
         return quantity_target(column)
     declared = column.kinds.get(column.names[0]) == CATEGORY
+    declared |= column.header is None and choices.exact_labels
     if choices.task is None and not declared and (count := _count_of_quantities(column, fields)):
         target = quantity_target(column)
         target.notes.append(
@@ -107,10 +110,9 @@ def novelty_target(labels: Labels, positive: str | None, normal: Sequence[str] =
 
 
 def _class_target(column: Table, choices: Choices) -> Target:
-    cells = column.text(0)
     if not choices.exact_labels:
-        _refuse_tags(cells[:: 1 + len(cells) // 20_000].unique().to_pylist())
-    labels = Labels.of(cells, exact=choices.exact_labels)
+        _refuse_tags(column)
+    labels = Labels.of(column.text(0), exact=choices.exact_labels)
     if len(labels.spellings) < 2:
         hint = (
             "--task novelty learns from one class."
@@ -129,8 +131,9 @@ def _class_target(column: Table, choices: Choices) -> Target:
     return Target("classify", known, labels.values[codes], spellings, positive, notes=labels.notes)
 
 
-def _refuse_tags(labels: Sequence[str]) -> None:
+def _refuse_tags(column: Table) -> None:
     """Labels are lists if most of their parts also occur in other labels."""
+    labels = column.rows(thinned(np.arange(len(column)))).distinct(0)[0]
     parts = {each: {label_key(part) for part in _TAG_SEPARATOR.split(each)} for each in labels}
     lists = [each for each in labels if len(parts[each]) > 1]
     uses = Counter(part for tags in set(map(frozenset, parts.values())) for part in tags)

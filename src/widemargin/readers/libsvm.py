@@ -13,7 +13,8 @@ from sklearn.datasets import load_svmlight_file
 from widemargin.compute.arrays import Indices, Matrix
 
 LARGEST_INDEX = 2**31 - 2
-_ROW = re.compile(r"\s*([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:\S+)*\s*(#.*)?")
+_LABEL = r"[^\s:,;]+|\d+(,\d+)+"  # the second form is a list of tags
+_ROW = re.compile(rf"\s*(({_LABEL})\s+)?(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:\S+)*\s*(#.*)?")
 
 
 @dataclass(frozen=True)

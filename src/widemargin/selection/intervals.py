@@ -11,9 +11,9 @@ from scipy.special import bdtr, stdtr, stdtrit
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.selection.metrics import Measure
 
-# Folds share their training rows, so their errors are correlated, and none of their models is
-# the final one. Without this factor on the variance, intervals on 80 rows cover too seldom.
-CROSS_VALIDATION_FACTOR = 1.5
+# Factors on the variance, without which `benchmarks.splits` finds that intervals cover too seldom.
+REFIT_FACTOR = 1.25  # the model that is judged is not the one of all rows that the user gets
+CROSS_VALIDATION_FACTOR = 1.5  # folds share their training rows, so their errors are correlated
 
 
 class Estimate(NamedTuple):
@@ -35,6 +35,7 @@ class Dependence:
     units: Indices | None = None  # each row's group or block; by default rows are independent
     blocks: bool = False  # whether the units are stretches of time
     cross_validated: bool = False
+    refitted: bool = False  # whether the figures stand for a later fit on all rows
 
     @property
     def absent(self) -> bool:
@@ -78,6 +79,7 @@ def interval(measure: Measure, confidence: float, dependence: Dependence = INDEP
     metric's range, and is not empty when every row is right.
     """
     z2 = dependence.quantile(confidence) ** 2 * dependence.design_effect(measure.influence)
+    z2 *= REFIT_FACTOR if dependence.refitted else 1
     variance = float(measure.influence @ measure.influence) + measure.hidden_variance
     if measure.largest == math.inf:  # the limit of Wilson's interval for a rare event
         loss = 1 - measure.value if measure.complement else measure.value

@@ -35,4 +35,5 @@ class Rows:
 
 def dependence_of(split: Split, *, cross_validated: bool = False) -> Dependence:
     """Say how rows of this split depend on each other, for the intervals of their figures."""
-    return Dependence(split.independent_units(), isinstance(split, TimeSplit), cross_validated)
+    blocks = isinstance(split, TimeSplit)
+    return Dependence(split.independent_units(), blocks, cross_validated, refitted=True)

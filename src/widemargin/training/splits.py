@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,31 +72,21 @@ def choose_split(examples: Examples, strata: Indices, choices: Choices, seed: in
     return Split(strata, seed, originals, kind, reason)
 
 
-def clock_places(examples: Examples, split: Split) -> list[int]:
-    """List the numbers that later rows would push beyond their range: dates, and what counts up."""
-    numbers, places = Fields.of(examples.X).numbers, set(_date_places(examples))
-    if isinstance(split, TimeSplit) and split.units is not None and not sp.issparse(numbers):
-        rows = thinned(np.arange(len(split.units)))
-        moments = rank_scores(split.units[rows, None].astype(np.float64))
-        trends = np.abs((rank_scores(numbers[rows]) * moments).mean(axis=0))
-        places.update(np.flatnonzero(trends > 0.95).tolist())
-    return sorted(places)
-
-
 def _by_time(strata: Indices, seed: int, times: Floats | Indices, reason: str) -> TimeSplit:
     """A row without a time counts as the earliest, so it is never held out."""
     moments = np.unique(np.nan_to_num(times, nan=-np.inf), return_inverse=True)[1]
     return TimeSplit(strata, seed, moments, reason=reason)
 
 
-def _date_places(examples: Examples) -> range:
+def date_places(examples: Examples) -> range:
+    """Return the places of the dates' parts among the numbers."""
     kinds = examples.schema.kinds or []
     return range(kinds.count(NUMBER), kinds.count(NUMBER) + len(PARTS) * kinds.count(DATE))
 
 
 def _clocks(examples: Examples) -> dict[str, Floats]:
     """Return the columns that may say when a row arose. One that the file follows comes first."""
-    numbers, dates = Fields.of(examples.X).numbers, _date_places(examples)
+    numbers, dates = Fields.of(examples.X).numbers, date_places(examples)
     places = dict(zip(examples.taken.get(DATE, []), dates[:: len(PARTS)], strict=True))
     if not examples.schema.handwriting:
         for place, name in enumerate(examples.taken.get(NUMBER, [])):
@@ -126,6 +118,18 @@ def _target_scores(examples: Examples, rows: Indices) -> Floats:
     return rank_scores((codes[:, None] == commonest) * 1.0)
 
 
+def behaviour(examples: Examples, rows: Indices, clocks: Sequence[int]) -> Floats:
+    """Return standardised columns whose means are the target's level and its ties to the features.
+
+    The numbers at the places `clocks` are left out.
+    """
+    fields, targets = Fields.of(examples.X)[rows], _target_scores(examples, rows)
+    if len(clocks):
+        fields = replace(fields, numbers=np.delete(fields.numbers, clocks, axis=1))
+    columns = np.hstack([targets, targets[:, :1] * rank_scores(sketch(fields))])
+    return np.asarray((columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-9))
+
+
 def _targets_persist(examples: Examples, order: Indices) -> bool:
     """Say whether each row's target resembles the next one's. Without targets, all do."""
     if (examples.y == examples.y[0]).all():
@@ -142,10 +146,7 @@ def _targets_change(examples: Examples, order: Indices) -> bool:
     rows = thinned(order)
     if len(rows) < FEW_VALUES:
         return False
-    targets = _target_scores(examples, rows)
-    products = targets[:, :1] * rank_scores(sketch(Fields.of(examples.X)[rows]))
-    columns = np.hstack([targets, products])
-    columns = (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-9)
+    columns = behaviour(examples, rows, date_places(examples))
     chi_squares = sum(len(p) * p.mean(axis=0) ** 2 for p in np.array_split(columns, PERIODS))
     return bool(chdtrc(PERIODS - 1, np.max(chi_squares)) * columns.shape[1] < FALSE_FINDINGS)
 
@@ -159,7 +160,7 @@ def _drifts_in_file_order(examples: Examples, rows: Indices) -> bool:
     if sp.issparse(numbers) or len(rows) < 2 * FEW_VALUES or _is_sorted_by_target(y):
         return False
     names = enumerate(examples.taken.get(NUMBER, []))
-    others = [*_date_places(examples), *(k for k, n in names if _PLACE.fullmatch(name_key(n)))]
+    others = [*date_places(examples), *(k for k, n in names if _PLACE.fullmatch(name_key(n)))]
     plain = np.setdiff1d(np.arange(numbers.shape[1]), others)
     places, gap = thinned(plain, MOST_COLUMNS), max(len(rows) // 30, 10)
     starts = thinned(np.arange(len(rows) - gap))

@@ -20,9 +20,10 @@ from widemargin.kernels.functions import FAMILIES
 from widemargin.selection.evaluation import Evaluation
 from widemargin.selection.pipelines import unwrap
 from widemargin.training.choosing import Choice, Chooser
+from widemargin.training.clocks import clock_places, without_idle_clocks
 from widemargin.training.recipe import Recipe
 from widemargin.training.rows import Rows, dependence_of
-from widemargin.training.splits import choose_split, clock_places
+from widemargin.training.splits import choose_split
 from widemargin.training.tasks import TASKS
 from widemargin.training.tasks.base import Task
 from widemargin.training.tuning import Clock, Tuning
@@ -159,7 +160,8 @@ class Trainer:
         self._task = TASKS[examples.task].for_training(examples, recipe)
         strata = self._task.strata(examples.y)
         self.split = choose_split(examples, strata, self.choices, recipe.seed)
-        self._rows = Rows(examples.X, examples.y, examples.weights, self.split)
+        X = without_idle_clocks(examples, self.split)
+        self._rows = Rows(X, examples.y, examples.weights, self.split)
         scaled = recipe.kernel not in FAMILIES or FAMILIES[recipe.kernel].shiftable
         self._encoder = Encoder(clamped=clock_places(examples, self.split), scaled=scaled)
         self._clock = Clock(self._started + (recipe.time_limit or math.inf))
