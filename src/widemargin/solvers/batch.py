@@ -17,6 +17,7 @@ from widemargin.solvers.reuse import WarmStart
 from widemargin.solvers.tasks import Solver, Tasks
 
 STACK_WORK = 6e6  # cycles in one stack: enough to hide the Python around it
+GIVING_UP_WORK = 5e5  # cycles of Python that a problem takes even if its time is up
 TRIED_FIRST = 4  # problems, from all over
 THREADED_SIZE = 1500  # below this many variables in all, starting a thread costs more than it saves
 
@@ -87,7 +88,7 @@ class _Batch:
         small = small[np.argsort(-np.frexp(work[small])[1], kind="stable")]
 
         def solve_stack(places: Indices) -> int:
-            if time.monotonic() >= settings.deadline:
+            if time.monotonic() >= settings.deadline and work[places].mean() > GIVING_UP_WORK:
                 return 0
             found = self.solver.solve_stack(self.tasks.stack(places), settings.control(team))
             for k, solution in zip(places.tolist(), found, strict=True):
