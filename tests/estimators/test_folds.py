@@ -30,6 +30,11 @@ def test_each_class_gives_its_share_and_each_row_is_tested_once():
     assert_array_equal(np.sort(tested), np.arange(120))
 
 
+def test_groups_of_mixed_classes_fill_the_folds():
+    classes = np.array([0, 0, 1] * 5 + [0, 0, 0])
+    assert len(Split(classes, 0, np.arange(18) // 3).folds()) == 5
+
+
 def test_time_only_looks_forward():
     moments = np.random.default_rng(0).permutation(600) // 3
     split = TimeSplit(np.zeros(600, int), 0, moments)

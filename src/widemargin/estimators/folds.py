@@ -61,7 +61,8 @@ class Split:
     def _all_folds(self, count: int) -> list[Fold]:
         unit_of_row, strata = self._stratified_units()
         ranks, sizes = shuffled_ranks(strata, self.seed)
-        two_largest = np.sort(np.unique(strata, return_counts=True)[1])[-2:]
+        presences = np.unique(self.strata * len(strata) + unit_of_row) // len(strata)
+        two_largest = np.sort(np.unique(presences, return_counts=True)[1])[-2:]  # in units
         count = min(count, int(two_largest[0]))  # so that each fold tests two classes or more
         if count < 2:
             return []
