@@ -72,7 +72,9 @@ class Chooser:
     def encoded_for(self, family: Family) -> Encoded:
         """Return a fitted copy of the family's encoder, which may see the targets."""
         if family.supervised and family.encoder not in self._encodings:
-            metric, y = clone(family.encoder), self.task.contest(family, self.rows).y
+            metric, y = clone(family.encoder), self.rows.y
+            if metric.target == "numbers":  # as the SVM gets them
+                y = self.task.contest(family, self.rows).y
             features = fit_metric(metric, self.rows, y)
             self._encodings[family.encoder] = Encoded(metric, replace(self.rows, X=features))
         return self.encoded(family.encoder)

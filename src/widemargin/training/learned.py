@@ -21,6 +21,7 @@ from widemargin.training.tuning import Entry
 FEWEST_ROWS = 100  # with fewer, the folds cannot tell a learned kernel from a plain one
 MOST_COLUMNS = 1000
 MOST_PIXELS = 200  # more numbers than this, all scaled to one range, are pixels or indicators
+SEARCH_BLOCK = 224  # enough to rank kernels, in half the time of the final metric's blocks
 C_FACTORS = (0.4, 1.0, 2.5)  # of the C that the metric suggests
 
 
@@ -99,7 +100,8 @@ class LearnedEntry(Entry):
 
     def _fit(self, fold: Fold, threads: int) -> LearnedMetric:
         (train, test), rows = fold, self.X
-        metric: LearnedMetric = clone(self.tuning.family.encoder).set_params(n_jobs=threads)
+        metric: LearnedMetric = clone(self.tuning.family.encoder)
+        metric.set_params(block_size=SEARCH_BLOCK, n_jobs=threads)
         known = fit_metric(metric, rows[train], self.contest.y[train])
         features = self._features[test[0]] = np.zeros((len(rows), known.shape[1]))
         features[train], features[test] = known, metric.transform(rows.X[test])

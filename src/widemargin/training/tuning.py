@@ -147,7 +147,7 @@ class Search:
         done = min(1 + int(tested.searchsorted(FIRST_ROUND_ROWS)), len(self.folds))
         self._first_round(self.folds[:done])
         for most, until in zip(FINALISTS, (2 * done, len(self.folds)), strict=True):
-            finalists = {entry: self._within_reach(entry, done)[:most] for entry in self.entries}
+            finalists = {e: self._within_reach(e, done)[:most] for e in self._still_racing()}
             if not (folds := self.folds[done:until]) or sum(map(len, finalists.values())) < 2:
                 return
             results = {
@@ -182,13 +182,19 @@ class Search:
             entry.tuning.usual = {name: each[len(each) // 2] for name, each in entry.grid.items()}
             # Later families are dearer, and each leaves time to those after it.
             self._try(entry, entry.grid, folds, self.clock.part(1 / (len(self.entries) - number)))
-        for entry in self.entries:
+        for entry in self._still_racing():
             # The grid of a family that is only a little behind may just be off its centre.
             if self._within_reach(entry, len(folds), 2 * REACH):
                 self._widen(entry, folds)
-        for entry in self.entries:
+        for entry in self._still_racing():
             if self._within_reach(entry, len(folds)):
                 self._refine(entry, folds)
+
+    def _still_racing(self) -> list[Entry]:
+        """List the plain families and the best learned one, each fold of which costs a metric."""
+        learned = [e for e in self.entries if e.tuning.family.supervised and e.tuning.candidates]
+        best = max(learned, key=lambda entry: _standing(entry.tuning.ranked()[0]), default=None)
+        return [entry for entry in self.entries if entry is best or entry not in learned]
 
     def _worth_learning(self) -> bool:
         """Say whether there is time for a learned kernel, and any mistake for it to mend."""
@@ -266,7 +272,7 @@ class Search:
 
     def _leader(self) -> Candidate:
         bests = [entry.tuning.ranked()[0] for entry in self.entries if entry.tuning.candidates]
-        return max(bests, key=lambda each: (len(each.measures), each.scores.mean()))
+        return max(bests, key=_standing)
 
     def _within_reach(self, entry: Entry, n_folds: int, reach: float = REACH) -> list[Candidate]:
         """List a family's candidates that have run this many folds and may win, best first."""
@@ -285,6 +291,10 @@ def as_good(scores: Any, best: Any) -> bool:
     lead = best - scores
     noise = lead.std(ddof=1) / math.sqrt(len(lead)) if len(lead) > 1 else 0.0
     return bool(lead.mean() <= noise)
+
+
+def _standing(candidate: Candidate) -> tuple[int, float]:
+    return len(candidate.measures), candidate.scores.mean()
 
 
 def _lag(candidate: Candidate, leader: Candidate, dependences: Sequence[Dependence]) -> float:

@@ -45,7 +45,7 @@ class FittedMaps(NamedTuple):
     epsilon: float
 
 
-def fit_maps(problem: Problem, kernel: str, seed: int, team: Team) -> FittedMaps:
+def fit_maps(problem: Problem, kernel: str, block_size: int, seed: int, team: Team) -> FittedMaps:
     """Learn the lengths on a sample of the rows, and drop the features that have next to none."""
     (targets, unit), rng = _targets(problem), np.random.default_rng(seed)
     categories, target_names = _categories(problem, targets, seed)
@@ -64,8 +64,8 @@ def fit_maps(problem: Problem, kernel: str, seed: int, team: Team) -> FittedMaps
             *(own(each.inputs(rows)) for own, each in pairs),
         ]
 
-    learner = Learner(kernel, axes, np.hstack(mapped(maps, rows), dtype=np.float32), sample, rng)
-    lengths = learner.run(team)
+    places = np.hstack(mapped(maps, rows), dtype=np.float32)
+    lengths = Learner(kernel, axes, places, sample, block_size, rng).run(team)
     kept, cuts = _worth_keeping(lengths.spreads), np.cumsum([len(m.columns) for m in maps])[:-1]
     maps = list(map(with_lengths, maps, np.split(lengths.values, cuts), np.split(kept, cuts)))
     tables = [c.level_map(own, target_names) for c, own in zip(categories, maps[1:], strict=True)]

@@ -19,7 +19,6 @@ from widemargin.compute.jit import compiled
 from widemargin.compute.threads import Team
 from widemargin.features.metric.objective import Gradient, Scales, Targets, block_gradient
 
-BLOCK = 320  # rows; the time grows with its cube
 FEWEST_STEPS, MOST_STEPS, ROWS_FOR_A_STEP = 14, 48, 150  # more rows have more to teach
 BROAD_SHARE = 0.2  # of the steps, in which the metric is still too rough to find neighbours by
 SEARCH_STEPS = 4  # that share one search for neighbours
@@ -115,13 +114,14 @@ class Learner:
     axes: Sequence[Axis]
     positions: Floats  # [row, feature] in float32; 2.5 is halfway from knot 2 to knot 3
     targets: Targets
+    block: int  # the rows in one
     rng: np.random.Generator
 
     def run(self, team: Team) -> Lengths:
         """Maximise the objective of all the rows, as the blocks estimate it, plus the prior."""
         if not self.axes:
             return Lengths(np.zeros((0, 2)), np.zeros(0), FIRST_SCALES.noise, 1.0)
-        n, power = len(self.positions), POWERS[self.kernel]
+        n, block, power = len(self.positions), self.block, POWERS[self.kernel]
         design = _Design.of(self.axes, power)
         steps = min(max(n // ROWS_FOR_A_STEP, FEWEST_STEPS), MOST_STEPS)
         (precisions, rates), transposed = design.priors, design.matrix.T.tocsr()
@@ -131,12 +131,12 @@ class Learner:
         for step in range(1, steps + 1):
             lengths = design.lengths(parameters)
             values, scales = _running_totals(lengths), _scales(parameters)
-            if n > 2 * BLOCK and step > BROAD_SHARE * steps and not neighbourhoods:
+            if n > 2 * block and step > BROAD_SHARE * steps and not neighbourhoods:
                 neighbourhoods = self._neighbourhoods(values)
             blocks = [self._random_block()]
-            if n > BLOCK:
+            if n > block:
                 blocks.append(neighbourhoods.pop() if neighbourhoods else self._random_block())
-            gradient = -min(BLOCK / n, 1) * precisions * parameters
+            gradient = -min(block / n, 1) * precisions * parameters
             for found in team.map(lambda rows: self._gradient(rows, values, scales), blocks):  # noqa: B023
                 if found is not None:
                     by_stretch = transposed @ (found.features * lengths)[design.present]
@@ -156,13 +156,13 @@ class Learner:
         return self.targets.chances()
 
     def _random_block(self) -> Indices:
-        return draw(self._chances, BLOCK, self.rng)
+        return draw(self._chances, self.block, self.rng)
 
     def _neighbourhoods(self, values: Floats) -> list[Indices]:
         Z = _features(self.positions, values)
         metric = "cityblock" if self.kernel == "laplacian" else "sqeuclidean"
         distances = cdist(Z[draw(self._chances, SEARCH_STEPS, self.rng)], Z, metric)
-        return list(distances.argpartition(BLOCK, axis=1)[:, :BLOCK])
+        return list(distances.argpartition(self.block, axis=1)[:, : self.block])
 
     def _gradient(self, rows: Indices, values: Floats, scales: Scales) -> Gradient | None:
         """Return a block's gradient, with that for the lengths in the place of the features'."""

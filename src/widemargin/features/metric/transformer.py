@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
 from widemargin.estimators.base import fitted, with_parameters
-from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
+from widemargin.estimators.parameters import RULES, SIZE, Rule, check_parameters, one_of
 from widemargin.estimators.weights import check_weights
 from widemargin.features.fields import Fields
 from widemargin.features.levels import level_key
@@ -47,6 +47,8 @@ class LearnedMetric(TransformerMixin, BaseEstimator):
         The kernel that the lengths are fitted for. "rbf" suits smooth targets.
     target : {"auto", "classes", "numbers"}, default="auto"
         "auto" takes y as numbers if it has fractions or more than 20 distinct numbers.
+    block_size : int, default=320
+        The rows that one step of the fit looks at together. The time grows nearly with its cube.
     random_state : int or RandomState, optional
         Draws the blocks of rows. None is the same as 0.
     n_jobs : int, optional
@@ -81,12 +83,14 @@ class LearnedMetric(TransformerMixin, BaseEstimator):
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         **RULES,
+        "block_size": SIZE,
         "kernel": one_of(*POWERS),
         "target": one_of("auto", "classes", "numbers"),
     }
 
     kernel: str = "laplacian"
     target: str = "auto"
+    block_size: int = 320
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
 
@@ -170,7 +174,7 @@ class LearnedMetric(TransformerMixin, BaseEstimator):
         classes = _are_classes(y[used]) if self.target == "auto" else self.target == "classes"
         problem = Problem(fields[used], y[used], classes, weights[used], units)
         with single_threaded_blas(), Team(thread_count(self.n_jobs)) as team:
-            found = fit_maps(problem, self.kernel, seed, team)
+            found = fit_maps(problem, self.kernel, self.block_size, seed, team)
         self.numbers_, self.categories_ = found.numbers, found.categories
         self.C_, self.epsilon_ = found.C, found.epsilon
         self.column_lengths_ = np.zeros(self.n_features_in_)

@@ -178,9 +178,9 @@ class Classify(Task):
         ]
 
     def contest(self, family: Family, rows: Rows) -> Contest:
-        """Resampling weighs the fits, and not the scores."""
+        """Resampling weighs the fits, and not the scores. Codes are quicker to fit than labels."""
         measure = partial(_measure, self.search_metric, self.schema.positive, rows.weights)
-        return Contest(rows.y, self._fit_weights(rows), measure)
+        return Contest(rows.split.strata, self._fit_weights(rows), measure)
 
     def fit(self, family: Family, estimator: Any, rows: Rows, encode: FoldEncoder) -> Any:
         """It is calibrated, and its boundary moved, as the recipe asks."""
