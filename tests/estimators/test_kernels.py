@@ -7,7 +7,7 @@ import sklearn.svm
 from sklearn.base import clone
 
 import widemargin
-from tests.oracle import kernel_values
+from tests.oracle import false_claims, kernel_values
 from widemargin import SVC, SVR, NuSVC, NuSVR, NystroemSVC, OneClassSVM
 
 KERNELS = pytest.mark.parametrize("kernel", ["laplacian", "chi2", "tanimoto"])
@@ -31,6 +31,7 @@ def test_a_fit_is_libsvms_on_the_precomputed_matrix(kernel, kind, form):
     ours, theirs = getattr(model, method)(form(X[200:])), getattr(peer, method)(K[200:])
     np.testing.assert_allclose(ours, theirs, atol=5e-3)
     assert model.converged_
+    assert false_claims(model, X[:200], y[:200]) == []
 
 
 @KERNELS
