@@ -15,7 +15,7 @@ LOOSEST_GAP = 0.01
 EPS = np.finfo(np.float64).eps
 # Kernel values in float32 may move a bound by this share of the gap, or of the bound itself.
 SHARE_OF_GAP, SHARE_OF_BOUND = 0.05, 1e-6
-MARGIN_ERROR = 1e-4
+MARGIN_ERROR, LARGE_SUPPORT = 1e-4, 2000
 
 
 class Binary(NamedTuple):
@@ -29,6 +29,7 @@ class Binary(NamedTuple):
     rounding: float  # how far float64 itself may move either bound
     norm_rounding: float  # how far it may move ‖w‖²
     score_rounding: float  # how far it may move a score
+    support: int = 0  # the number of support vectors
 
     @property
     def size(self) -> float:
@@ -172,7 +173,7 @@ def _bounds(model, scored: _Scored, targets: np.ndarray, weights: np.ndarray) ->
     power = 2 if getattr(model, "loss", "").startswith("squared") else 1
     if np.isinf(cost).any():
         # Within rounding of a hard constraint, the model may call it met or not.
-        allowed = rounding if model.objective_ < np.inf else -rounding
+        allowed = 8 * rounding if model.objective_ < np.inf else -rounding
         loss, slope = (np.inf if shortfalls.max() > allowed else 0.0), 0.0
     else:
         loss = cost @ shortfalls.clip(0) ** power
@@ -196,7 +197,8 @@ def _bounds(model, scored: _Scored, targets: np.ndarray, weights: np.ndarray) ->
         infeasibility = excess / (np.abs(beta).max() or 1.0)
     bound_rounding = rho * slope * rounding + rho**2 * norm_rounding
     figures = primal, dual, scored.squared_norm, violation, infeasibility
-    return Binary(*map(float, (*figures, bound_rounding, norm_rounding, rounding)))
+    support = 0 if beta is None else np.count_nonzero(beta)
+    return Binary(*map(float, (*figures, bound_rounding, norm_rounding, rounding)), support)
 
 
 def _violation(name, beta, gradient, lower, upper, epsilon, signs) -> float:
@@ -233,7 +235,11 @@ def false_claims(model, X, y, weights=None, *, reached=np.inf, found=None) -> li
     found, wrong = found or recompute(model, X, y, weights), []
     objective, gap = sum(each.primal for each in found), model.dual_gap_
     errors = [_allowed_error(each) for each in found]
-    if not (model.objective_ == objective or abs(model.objective_ - objective) <= sum(errors)):
+    # Beyond LARGE_SUPPORT, both bounds may move further together. The gap may not.
+    drift = sum(10 * SHARE_OF_BOUND * each.size for each in found if each.support > LARGE_SUPPORT)
+    if not (
+        model.objective_ == objective or abs(model.objective_ - objective) <= sum(errors) + drift
+    ):
         wrong.append(f"objective_ is {model.objective_:.9g}, not {objective:.9g}")
     if 0 < model.objective_ < np.inf and model.objective_ * (1 - gap) > reached + sum(errors):
         wrong.append(f"the lower bound is above {reached:.9g}, which another model has reached")

@@ -46,7 +46,9 @@ class LinearKernelSolver(Solver):
         starts = np.cumsum([0, *(len(s.ids) for s in solutions)])
         beta = np.concatenate([s.beta for s in solutions])
         rows = as_matrix(self._layout.rows(self._X[used], np.float64))
-        weights = dense(sp.csr_array((beta, places, starts), (len(solutions), len(used))) @ rows)
+        by_row = sp.csr_array((beta, places, starts), (len(solutions), len(used)))
+        by_row.sum_duplicates()  # a regression row's two variables may cancel, and do so exactly
+        weights = dense(by_row @ rows)
         shifts = np.einsum("ij,j->i", weights, self._layout.centre)
         return [
             solution._replace(intercepts=solution.intercepts - shift, weights=w)

@@ -47,6 +47,7 @@ class Accuracy(NamedTuple):
     gap_error: float
     norm_error: float  # of βᵀKβ
     mass: float  # Σ |β_i|
+    support: int  # the number of non-zero variables
     rho: float  # under ν-SVC, the best margin, which need not be positive
 
 
@@ -56,12 +57,14 @@ def certify(
 ) -> tuple[Summary, Accuracy]:
     """Choose the intercept, and bound the optimum. `spare` has a place for each variable."""
     squared_norm = linear_term = mass = squares = 0.0
+    support = 0
     for i in range(len(state.beta)):
         beta = state.beta[i]
         squared_norm += beta * (state.gradient[i] - problem.linear[i])
         linear_term += beta * problem.linear[i]
         mass += abs(beta)
         squares += beta * beta
+        support += beta != 0
     dual, spared = -squared_norm / 2 - linear_term, _cancelled_cost(problem, state)
 
     # Each equality's multiplier is minus the level at which its free gradients lie.
@@ -83,7 +86,7 @@ def certify(
     floor = FLOOR * mass * rounding.near if problem.free_margin and rounding.final else 0.0
     summary = Summary(-(first + second) / 2, rho, squared_norm, dual + gap, dual + spared, floor)
     norm_error = rounding.far * math.sqrt(squares)
-    return summary, Accuracy(gap, gap_error, norm_error, mass, best_rho)
+    return summary, Accuracy(gap, gap_error, norm_error, mass, support, best_rho)
 
 
 @inner

@@ -56,13 +56,15 @@ class MixedPrecision:
             whole.absorb(members, part.state.beta, part.state.gradient)
             self._exact_rounding = part.rounding
 
-    def renew(self, reach: float) -> None:
-        """Compute afresh in float64 the gradients of the support, and those within `reach`."""
+    def renew(self, *, converged: bool) -> None:
+        """Make exact each entry of the gradient that the certificate reads."""
         if self._whole.matrix.refine is None:
             self._recompute_all()
-        else:
-            self._exact = None
-            self._make_exact(self._near(reach) | (self.state.beta != 0))
+            return
+        self._exact = self._exact if converged else None  # a long, stalled descent drifts
+        # A ν-SVC that ends before it has a margin is given one, which any row may miss.
+        reach = np.inf if self._whole.problem.free_margin and not converged else 0.0
+        self._make_exact(self._near(reach) | (self.state.beta != 0))
 
     def _start_again(self) -> None:
         """Undo a descent in float32, whose rounding can make a problem without bounds endless."""

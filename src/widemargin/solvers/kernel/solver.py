@@ -67,8 +67,7 @@ class KernelSolver(Solver):
             status = assess(problem, state, rule, target, descent.rounding, spare)
             ended = status.outcome not in (CONTINUE, CONVERGED) or run.exhausted
             if (ended or status.outcome == CONVERGED) and not status.trusted:
-                # A ν-SVC that ends before it has a margin is given one, which any row may miss.
-                descent.renew(np.inf if ended and problem.free_margin else 0.0)
+                descent.renew(converged=status.outcome == CONVERGED)
                 status = assess(problem, state, rule, target, descent.rounding, spare)
             if ended or status.outcome != CONTINUE:
                 break

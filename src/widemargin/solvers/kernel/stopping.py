@@ -20,6 +20,7 @@ THINNEST_MARGIN = 1e6  # a ρ within this many times the rounding of float64 cou
 BOUND_ERROR = 1e-6  # as a share of the bound; it shrinks with tol, from 1e-3 down to 1e-9
 GAP_ERROR = 0.05  # or as a share of the gap, up to ten times BOUND_ERROR
 NORM_ERROR = 2e-4  # as a share of ‖w‖²
+LARGE_SUPPORT = 2000  # with more, a pass in float64 is dear, so both bounds get ten times as much
 
 CONTINUE, CONVERGED, STALLED, NO_MARGIN = range(4)
 
@@ -143,7 +144,10 @@ def _widest_pad(problem: DualProblem, state: DualState) -> float:
 
 @inner
 def _trusted(summary: Summary, accuracy: Accuracy, tol: float, size: float, definite: bool) -> bool:
-    allowed = min(GAP_ERROR * accuracy.gap, 10 * BOUND_ERROR * size)
-    allowed = max(allowed, BOUND_ERROR * min(max(tol / 1e-3, 1e-6), 1.0) * size)
+    least = BOUND_ERROR * min(max(tol / 1e-3, 1e-6), 1.0) * size
+    allowed = max(least, min(GAP_ERROR * accuracy.gap, 10 * BOUND_ERROR * size))
     norm_known = accuracy.norm_error <= NORM_ERROR * summary.squared_norm or not definite
-    return norm_known and accuracy.gap_error + accuracy.norm_error / 2 <= allowed
+    shared = accuracy.norm_error / 2  # it moves both bounds alike, and so not the gap
+    if accuracy.support > LARGE_SUPPORT:
+        return norm_known and accuracy.gap_error <= allowed and shared <= 10 * least
+    return norm_known and accuracy.gap_error + shared <= allowed
