@@ -9,7 +9,7 @@ from widemargin.features.columns import DROPPED, GROUP, WEIGHT
 from widemargin.features.examples import Examples
 from widemargin.features.kinds import CATEGORY, DATE, EMPTY, IDENTIFIER, NUMBER, TEXT
 from widemargin.readers.names import listing
-from widemargin.selection.evaluation import NO_VERDICT, ClassifierEvaluation, Evaluation
+from widemargin.selection.evaluation import ClassifierEvaluation
 from widemargin.selection.intervals import Estimate
 from widemargin.selection.pipelines import unwrap
 from widemargin.training.recipe import Recipe
@@ -143,76 +143,3 @@ def _describe_model(svm: Any, recipe: Recipe) -> str:
         "calibrated": hasattr(svm, "calibration_"),
     }
     return ", ".join(parts + [trait for trait, holds in traits.items() if holds])
-
-
-def verdict(evaluation: Evaluation, names: Sequence[str], metric: str) -> str:
-    """Say in one sentence whether the model beats its baseline."""
-    pair = evaluation.against_baseline
-    if pair is None or not pair.differences:
-        return ""
-    metric = metric if metric in pair.differences else next(iter(pair.differences))
-    estimate, p_value, word = pair.differences[metric]
-    if word == NO_VERDICT:
-        return f"There is no verdict, since {names[1]} did not finish its search and fit."
-    finding = f"{names[0]} is {word} than {names[1]}"
-    if word not in ("better", "worse"):
-        finding = f"These rows show {word} between {names[0]} and {names[1]}"
-    return f"{finding} in {title_of(metric)}: {figure(estimate, '+')}, p = {p_value:.2g}."
-
-
-def listings(evaluation: Evaluation, names: Sequence[str] = NAMES) -> list[Listing]:
-    """Tabulate the metrics, beside any baseline's, and then the details that the task has."""
-    pair, header, rows = evaluation.against_baseline, ["", names[0]], []
-    for name, estimate in evaluation.metrics.items():
-        rows.append([title_of(name), figure(estimate)])
-        if pair is not None and name in pair.differences:
-            lead, _, word = pair.differences[name]
-            rows[-1] += [figure(pair.second.metrics[name].value), figure(lead, "+"), word]
-    if pair is not None:
-        header += [names[1], "Difference", "Verdict"]
-    title = f"On {len(evaluation.outcomes.truth):,} rows"
-    padded = [row + [""] * (len(header) - len(row)) for row in rows]
-    tables = [Listing(title, header, padded, _remark(evaluation))]
-    if type(evaluation) is ClassifierEvaluation:
-        tables.append(_by_class(evaluation))
-        if evaluation.coverage:
-            tables.append(_by_confidence(evaluation))
-    return tables
-
-
-def _remark(evaluation: Evaluation) -> str:
-    remark = f"In brackets, {evaluation.confidence:.0%} confidence intervals"
-    if (dependence := evaluation.dependence).units is not None:
-        units = "blocks of time" if dependence.blocks else "groups"
-        remark += f", which count {dependence.n_units:,} {units}"
-    if type(evaluation) is not ClassifierEvaluation:
-        return f"{remark}."
-    label = evaluation.pos_label
-    whose = "means over the classes" if label is None else f"those of the class {label!r}"
-    return f"{remark}. Precision, recall, F1 and areas are {whose}."
-
-
-def _by_class(evaluation: ClassifierEvaluation) -> Listing:
-    counts, labels, rows = evaluation.confusion, evaluation.labels, []
-    mistakes = counts.sum(axis=1) - counts.diagonal()
-    shown = sorted(sorted(range(len(counts)), key=lambda k: -mistakes[k])[:MOST_LISTED])
-    for place in shown:
-        rates, others = evaluation.by_class[labels[place]], counts[place].copy()
-        others[place] = 0
-        worst = f"{labels[others.argmax()]} ({others.max():,.10g})" if others.any() else ""
-        figures = [
-            f"{rates[name]:.3f}" if name in rates else "" for name in ("precision", "recall", "f1")
-        ]
-        rows.append([str(labels[place]), f"{counts[place].sum():,.10g}", *figures, worst])
-    header = ["", "Rows", "Precision", "Recall", "F1", "Most often taken for"]
-    remark = f"The {len(shown)} classes with the most mistakes." if len(shown) < len(counts) else ""
-    return Listing("By class", header, rows, remark)
-
-
-def _by_confidence(evaluation: ClassifierEvaluation) -> Listing:
-    rows = [
-        [f"{least:g}", f"{coverage:.4f}", f"{accuracy:.4f}"]
-        for least, coverage, accuracy in evaluation.coverage
-    ]
-    remark = "Coverage is the share of rows that predict --abstain still labels."
-    return Listing("Abstaining below", ["", "Coverage", "Accuracy"], rows, remark)
