@@ -109,7 +109,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         are the log odds of that class, or each class's log probability. Without it they are
         those of `raw_decision_function`.
         """
-        coding = self._coding()
+        coding = self.present_coding()
         if not self._by_pair():
             return self.problem_scores(X, coding.decisions)
         if coding.calibrator is None:
@@ -124,14 +124,14 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         One-vs-one, a class's score is its number of votes, plus a fraction from its pairs'
         scores that breaks ties; `decision_function_shape="ovo"` gives the pairs' own scores.
         """
-        coding = self._coding()
+        coding = self.present_coding()
         return self.problem_scores(X, None if self._by_pair() else coding.raw_decisions)
 
     @available_if(_asked_for_probabilities)
     @lazy
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithm of `predict_proba`."""
-        if (coding := self._coding()).calibrator is None:
+        if (coding := self.present_coding()).calibrator is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
@@ -148,7 +148,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
     @lazy
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with the highest score for each row."""
-        coding = self._coding()
+        coding = self.present_coding()
         return coding.classes.take(self.problem_scores(X, coding.winners))
 
     def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
@@ -161,7 +161,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
 
     def classify(self, X: ArrayLike) -> tuple[Indices, Floats]:
         """Return each row's place in `classes_` and its scores by class, from one pass over X."""
-        coding = self._coding()
+        coding = self.present_coding()
 
         def both(scores: Floats) -> Floats:
             decisions = coding.decisions(scores)
@@ -179,7 +179,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         margins = self.coding_.margins(scores, known_codes(y, len(scores), self.classes_))
         return np.flatnonzero(margins < 1 - self.tol)
 
-    def _coding(self) -> ClassCoding:
+    def present_coding(self) -> ClassCoding:
         """Return `coding_`. As in scikit-learn, `break_ties` may be set after the fit."""
         if "model_" not in vars(self):
             check_is_fitted(self)

@@ -178,7 +178,7 @@ class SGDSVC(Classifier, LinearAttributes):
         for name in ("class_weight_", "class_totals_", "n_features_in_", "feature_names_in_"):
             if name in vars(model):
                 setattr(result, name, vars(model)[name])
-        result.model_, result.coding_ = _own_copy(model.model_), model._coding()
+        result.model_, result.coding_ = _own_copy(model.model_), model.present_coding()
         return result
 
     def fit_from(

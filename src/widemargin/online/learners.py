@@ -27,6 +27,7 @@ AVERAGED_SHARE = 1 / 3  # of the age
 LOOSENING = 0.3  # what a drift leaves of the steady weights
 CLEAR_LEAD = 2.0  # standard deviations
 FURTHEST = 8.0  # a scaled feature is cut off here
+COSINE_TERMS = 1.57063, -0.64323, 0.07271  # of x, x³ and x⁵ in sin(πx/2)
 
 STEADY, AGILE, AVERAGE = range(3)  # models
 COUNTERS = np.dtype(
@@ -206,7 +207,8 @@ def _cosine(angle: float) -> float:
     """Return the cosine to 1e-3, which random features can spare, in a tenth of the time."""
     turns = angle / (2 * math.pi)
     x = 1 - 4 * abs(turns - np.rint(turns))
-    return float(x * (1.57063 + x * x * (-0.64323 + x * x * 0.07271)))
+    first, third, fifth = COSINE_TERMS
+    return float(x * (first + x * x * (third + x * x * fifth)))
 
 
 @inline

@@ -16,7 +16,16 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer
 import widemargin
 from tests.samples import blobs, customers
 from tests.storage.export.exported import MODELS, MOVED, trained
-from widemargin import SVC, LearnedMetric, LinearSVC, NystroemSVC, ThresholdClassifier, export
+from widemargin import (
+    SVC,
+    LearnedMetric,
+    LinearSVC,
+    NystroemSVC,
+    OnlineSVC,
+    TableEncoder,
+    ThresholdClassifier,
+    export,
+)
 
 MANY_CLASSES = [
     SVC(decision_function_shape="ovo"),
@@ -146,6 +155,23 @@ def test_a_trained_novelty_detector(tmp_path):
     table = pd.DataFrame(blobs(300)[0]).add_prefix("x")
     model = widemargin.train(table, task="novelty", false_alarms=0.1).model
     assert_same_answers(model, 1.5 * table.to_numpy(), tmp_path)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_online_model_before_and_after_a_drift(kernel, classes, tmp_path):
+    X, y = blobs(900, classes=classes, distance=5)
+    model = OnlineSVC(kernel=kernel, n_components=32).fit(X, y)
+    assert_same_answers(model, 4 * X, tmp_path)
+    assert_same_answers(model.partial_fit(X[:150], (y[:150] + 1) % classes), X, tmp_path)
+
+
+def test_the_table_encoder_before_an_estimator(tmp_path):
+    table = customers()
+    model = make_pipeline(TableEncoder(), LinearSVC()).fit(
+        table.drop(columns="Left"), table["Left"]
+    )
+    assert_same_answers(model, table, tmp_path)
 
 
 def test_a_date_that_could_be_read_two_ways_is_an_error(tmp_path):

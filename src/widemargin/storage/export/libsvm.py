@@ -10,13 +10,14 @@ from sklearn.impute import SimpleImputer
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.matrices import dense
-from widemargin.estimators.classifier import Classifier
 from widemargin.estimators.nystroem import NystroemSVC
 from widemargin.features.encoder import Encoder
 from widemargin.features.metric.transformer import LearnedMetric
+from widemargin.models.calibrator import Calibrator
 from widemargin.models.coding import sides
 from widemargin.models.kernel import KernelModel
 from widemargin.models.linear import LinearModel
+from widemargin.storage.export.online import OnlineFeatures
 from widemargin.storage.export.parts import Parts
 from widemargin.storage.export.scaling import affine_map
 
@@ -36,7 +37,7 @@ class _Expansion(NamedTuple):
 
 def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
     """Return the files' contents, and notes on their use."""
-    schema, model, files, notes = parts.schema, parts.svm.model_, {}, []
+    schema, model, files, notes = parts.schema, parts.model, {}, []
     if schema.handwriting or schema.kinds or parts.log:
         raise _refusal("pictures, text, categories, dates or logarithms")
     first = schema.first_index
@@ -51,8 +52,11 @@ def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
     if expansion.ranges is not None:
         files[ranges := path.with_name(f"{path.name}.range")] = expansion.ranges
         notes.append(f"Scale the rows first: svm-scale -r {shlex.quote(str(ranges))} DATA > SCALED")
-    if isinstance(parts.svm, Classifier):
-        kind, factor, shift, lines = "c_svc", *_class_lines(parts, expansion.counts, notes)
+    if parts.coding is not None:
+        kind, factor, shift, lines = (
+            "c_svc",
+            *_class_lines(parts, parts.coding.calibrator, expansion.counts, notes),
+        )
     elif len(parts.classes):  # svm-predict says 1 inside the region, and −1 outside
         kind, factor, shift, lines = "one_class", 1.0, parts.offset / parts.scale, []
         if parts.classes.dtype.kind == "U":
@@ -80,7 +84,8 @@ def _scaling(parts: Parts) -> tuple[Floats, Floats]:
     """Return all steps as one x · factor + shift. Imputing has no effect on LIBSVM's rows."""
     factors, shifts = np.ones(len(parts.schema.features)), np.zeros(len(parts.schema.features))
     for step in parts.steps:
-        if getattr(step, "limits_", None) is not None or getattr(step, "clip", False):
+        clips = isinstance(step, OnlineFeatures) or getattr(step, "clip", False)
+        if clips or getattr(step, "limits_", None) is not None:
             raise _refusal("clipping of wild values")
         if isinstance(step, SimpleImputer) and not step.add_indicator:
             if step.missing_values is not np.nan or not np.isfinite(step.statistics_).all():
@@ -97,7 +102,8 @@ def _linear(parts: Parts, model: LinearModel, factors: Floats, shifts: Floats) -
     count, weights = max(len(parts.classes), 2), dense(model.weights)[:, : len(factors)]
     weights, intercepts = weights * factors, model.intercepts + weights @ shifts
     first, second = np.sort(sides(count, True)).T
-    if count > 2 and not parts.coding.paired:  # the highest score wins all of its pairs
+    if count > 2 and not (parts.coding and parts.coding.paired):
+        # The class with the highest score wins all of its pairs.
         weights = weights[first] - weights[second]
         intercepts = intercepts[first] - intercepts[second]
     coefficients, counts = np.eye(count - 1)[second - 1].T, np.bincount(first, minlength=count)
@@ -128,9 +134,11 @@ def _with_kernel(
     )
 
 
-def _class_lines(parts: Parts, counts: Any, notes: list[str]) -> tuple[float, float, list[str]]:
+def _class_lines(
+    parts: Parts, calibrator: Calibrator | None, counts: Any, notes: list[str]
+) -> tuple[float, float, list[str]]:
     """Return the factor and shift that give LIBSVM's scores, and the header's lines on classes."""
-    labels, calibrator = parts.classes, parts.coding.calibrator
+    labels = parts.classes
     if calibrator is not None and (calibrator.knots or len(labels) > 2):
         raise _refusal("isotonic probabilities, or ours of more than two classes")
     if labels.dtype.kind not in "iufb" or np.abs(labels * 1.0).max() >= 2**31:

@@ -5,17 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit
+from sklearn.base import is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.base import SupportVectorMachine
-from widemargin.estimators.one_class import OneClassSVM
+from widemargin.estimators.classifier import Classifier
 from widemargin.features.inputs import after_schema, schema_of
 from widemargin.features.schema import Schema
+from widemargin.models.base import Model
 from widemargin.models.coding import ClassCoding
+from widemargin.online.classifier import OnlineSVC
 from widemargin.selection.novelty import NoveltyDetector
 from widemargin.selection.pipelines import layers, resamples, unwrap
 from widemargin.selection.scaled import ScaledRegressor
 from widemargin.selection.threshold import ThresholdClassifier
+from widemargin.storage.export.online import snapshot
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Parts:
     schema: Schema
     steps: list[Any]
     svm: Any
+    model: Model
+    coding: ClassCoding | None  # of a classifier
     classes: Any  # the labels that are predicted; none for a regressor
     threshold: ThresholdClassifier | None = None
     # Without a class coding, the answer is scale · f(x) + offset, or the exponential of that.
@@ -37,11 +43,16 @@ class Parts:
         """Take a fitted model apart, or name the part that no other format holds."""
         check_is_fitted(model)
         schema, (steps, svm) = schema_of(model), unwrap(model)
-        if not isinstance(svm, SupportVectorMachine):
-            raise ValueError(f"Cannot export {svm!r}: no other format holds its features.")
-        classes = [-1, 1] if isinstance(svm, OneClassSVM) else getattr(svm, "classes_", [])
         used = [step for _, step in after_schema(steps) if not resamples(step)]
-        parts = cls(schema, used, svm, np.asarray(classes))
+        classes = np.asarray([-1, 1] if is_outlier_detector(svm) else getattr(svm, "classes_", []))
+        if isinstance(svm, OnlineSVC):
+            scaling, linear = snapshot(svm.learners_)
+            parts = cls(schema, used + scaling, svm, linear, ClassCoding(classes, "ovr"), classes)
+        elif isinstance(svm, SupportVectorMachine):
+            coding = svm.present_coding() if isinstance(svm, Classifier) else None
+            parts = cls(schema, used, svm, svm.model_, coding, classes)
+        else:
+            raise ValueError(f"Cannot export {svm!r}, which is not one of our estimators.")
         for layer in layers(model):
             if isinstance(layer, ThresholdClassifier):
                 parts = replace(parts, threshold=layer)
@@ -53,15 +64,9 @@ class Parts:
         return parts
 
     @property
-    def coding(self) -> ClassCoding:
-        """A classifier's coding."""
-        coding: ClassCoding = self.svm.coding_
-        return replace(coding, break_ties=bool(getattr(self.svm, "break_ties", coding.break_ties)))
-
-    @property
     def cut(self) -> float:
         """Of two classes, the second is predicted where the decision value exceeds this."""
-        if (moved := self.threshold) is None:
+        if (moved := self.threshold) is None or self.coding is None:
             return 0.0
         level = moved.threshold_ if self.coding.calibrator is None else logit(moved.threshold_)
         return float(-level if moved.pos_label == self.classes[0] else level)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from widemargin.estimators.classifier import Classifier
 from widemargin.features.kinds import DATE, NUMBER
 from widemargin.features.schema import Schema
+from widemargin.models.coding import ClassCoding
 from widemargin.readers.names import listing
 from widemargin.selection.scaled import LARGEST_EXPONENT
 from widemargin.storage.export.onnx.features import add_features
@@ -21,9 +21,9 @@ from widemargin.storage.export.parts import Parts
 def as_onnx(parts: Parts, path: Path, double: bool) -> tuple[dict[Path, bytes], list[str]]:
     """Return the file's content, and notes on its use."""
     graph, schema, dtype = Graph(), parts.schema, np.float64 if double else np.float32
-    scores = problem_scores(parts.svm.model_, add_features(graph, schema, parts.steps, dtype))
-    if isinstance(parts.svm, Classifier):
-        _give_classes(parts, scores)
+    scores = problem_scores(parts.model, add_features(graph, schema, parts.steps, dtype))
+    if parts.coding is not None:
+        _give_classes(parts, parts.coding, scores)
     elif is_regressor(parts.svm):
         values = parts.scale * scores + parts.offset
         values = values.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)("Exp") if parts.log else values
@@ -39,8 +39,8 @@ def as_onnx(parts: Parts, path: Path, double: bool) -> tuple[dict[Path, bytes], 
     return {path: graph.serialised(properties)}, [note]
 
 
-def _give_classes(parts: Parts, scores: Tensor) -> None:
-    graph, coding, moved = scores.graph, parts.coding, parts.threshold
+def _give_classes(parts: Parts, coding: ClassCoding, scores: Tensor) -> None:
+    graph, moved = scores.graph, parts.threshold
     count, (values, ranking) = len(coding.classes), decisions(coding, scores)
     chances = None if coding.calibrator is None else probabilities(values, count)
     if count == 2:

@@ -12,6 +12,8 @@ from widemargin.features.encoder import Encoder
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
 from widemargin.features.metric.transformer import LearnedMetric
 from widemargin.features.schema import Schema
+from widemargin.online.learners import COSINE_TERMS, FURTHEST
+from widemargin.storage.export.online import OnlineFeatures
 from widemargin.storage.export.onnx.graph import Graph, Tensor, piecewise_linear, side_by_side
 from widemargin.storage.export.onnx.strings import (
     SparseBlock,
@@ -134,12 +136,24 @@ def _mapped(metric: LearnedMetric, fields: _Fields) -> Tensor:
     return side_by_side(blocks) if blocks else X.filled(1)
 
 
+def _fourier_features(X: Tensor, frequencies: Any) -> Tensor:
+    """Use the online learner's own polynomial for the cosine."""
+    turns = (X @ frequencies[:, :-1].T + frequencies[:, -1]) / (2 * np.pi)
+    x = 1.0 - (turns - turns("Round"))("Abs") * 4.0
+    first, third, fifth = np.sqrt(2 / len(frequencies)) * np.array(COSINE_TERMS)
+    features: Tensor = x * (x * x * (x * x * fifth + third) + first)
+    return features
+
+
 def _transformed(step: Any, X: Tensor) -> Tensor:
     if isinstance(step, SimpleImputer) and not step.add_indicator:
         absent = step.missing_values
         missing = X("IsNaN") if np.isnan(absent) else X("Equal", float(absent))
         fills = step.statistics_.astype(np.float64)
         return missing("Where", fills, X).columns(np.flatnonzero(~np.isnan(fills)))
+    if isinstance(step, OnlineFeatures):
+        X = ((X - step.means) * step.scales).clip(-FURTHEST, FURTHEST)
+        return _fourier_features(X, step.frequencies) if len(step.frequencies) else X
     if isinstance(step, Normalizer):
         norms = {"l1": "ReduceL1", "l2": "ReduceL2", "max": "ReduceMax"}
         size = X("Abs")(norms[step.norm], [1])
