@@ -43,7 +43,7 @@ ESTIMATORS = [
 def excused(model):
     """Each has a direct test among those of its estimator."""
     if getattr(model, "probability", False) or isinstance(
-        model, ThresholdClassifier | SearchCV | SGDSVC | OnlineSVC | NystroemSVC
+        model, ThresholdClassifier | SearchCV | SGDSVC | OnlineSVC
     ):
         checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
         return dict.fromkeys(checks, "copies of a row fall into different folds or steps")
@@ -62,6 +62,7 @@ def excused(model):
     ]
     + [ThresholdClassifier(SVC(), cv=2), SearchCV(SVC(), {"C": [1, 2]}, cv=2)],
     expected_failed_checks=excused,
+    xfail_strict=True,  # an excuse that is no longer needed fails
 )
 @pytest.mark.filterwarnings("ignore:nu is too small")  # on the checks' random labels
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # in check_cv

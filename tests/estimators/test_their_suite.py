@@ -13,7 +13,8 @@ DIFFERENT = {
     "the intercept is free": """test_l1_min_c test_sparse_liblinear_intercept_handling
         test_dense_liblinear_intercept_handling""",
     "messages have other words": """test_timeout test_libsvm_convergence_warnings
-        test_linear_svm_convergence_warnings test_svc_nonfinite_params""",
+        test_svc_nonfinite_params""",
+    "n_iter_ counts our steps, and two are enough": "test_linear_svm_convergence_warnings",
     "a negative weight is an error": """test_negative_sample_weights_mask_all_samples
         test_negative_weights_svc_leave_just_one_label test_negative_weights_svc_leave_two_labels
         test_negative_weight_equal_coeffs""",
@@ -25,7 +26,8 @@ DIFFERENT = {
         test_svc_nusvc_probA_probB_deprecated""",
     "private names": """test_tweak_params test_gamma_scale
         test_svc_raises_error_internal_representation""",
-    "last digits": "test_custom_kernel_not_array_input",
+    # Their function mirrors its upper triangle, which is only right for one set of rows twice.
+    "a kernel function predicts from the support vectors": "test_custom_kernel_not_array_input",
 }
 
 
@@ -41,4 +43,5 @@ def test_only_the_documented_differences_fail(tmp_path):
         if {part.tag for part in case} & {"failure", "error"}
     }
     assert len(cases) > 200
-    assert failed <= {name for names in DIFFERENT.values() for name in names.split()}
+    # An excuse that is no longer needed fails too.
+    assert failed == {name for names in DIFFERENT.values() for name in names.split()}
