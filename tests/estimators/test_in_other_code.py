@@ -8,12 +8,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse as sp
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -164,3 +166,22 @@ def test_going_on_by_sgd_changes_no_prediction(exact, multi_class):
     exact, new = sklearn.clone(exact).fit(*blobs(200, classes=5)), blobs(2000, seed=1)[0]
     copy = SGDSVC.from_model(exact, multi_class=multi_class)
     assert_array_equal(copy.predict(new), exact.predict(new))
+
+
+def test_a_callable_kernel_gets_its_rows_as_they_were_given():
+    X, y = blobs(distance=9)
+    K, ids = rbf_kernel(X), np.arange(len(y))[:, None]
+    by_number = SVC(kernel=lambda A, B: K[np.ix_(A[:, 0], B[:, 0])], probability=True).fit(ids, y)
+    assert by_number.score(ids, y) > 0.95
+    assert SVC(kernel=lambda A, B: A @ B.T).fit(sp.coo_matrix(X), y).score(X, y) > 0.95
+
+
+def test_a_search_weighs_only_the_scores_that_take_weights():
+    X, weights = blobs()[0], np.linspace(1, 2, 90)
+    search = SearchCV(KernelDensity(), {"bandwidth": [0.01, 1]}).fit(X, sample_weight=weights)
+    assert search.best_params_ == {"bandwidth": 1}
+
+
+def test_sgd_says_when_a_limit_came_before_its_validation_rule():
+    with pytest.warns(ConvergenceWarning, match="max_epochs=1"):
+        SGDSVC(stop="validation", max_epochs=1).fit(*blobs(300))

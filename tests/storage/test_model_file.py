@@ -14,7 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold, RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from tests.samples import CLASSIFIERS, OTHERS, blobs, each, fitted, sample_for, scores
 from widemargin import SVC, SearchCV, load, save
@@ -172,3 +172,19 @@ def test_an_imputer_fills_as_before(strategy, dtype, tmp_path):
     model = make_pipeline(SimpleImputer(strategy=strategy), SVC()).fit(X, y)
     save(model, tmp_path / "model")
     assert_array_equal(load(tmp_path / "model")[0].transform(X), model[0].transform(X), strict=True)
+
+
+def test_a_search_over_tuples_opens(tmp_path):
+    grid = {"minmaxscaler__feature_range": [(0, 1), (-1, 1)]}
+    save(SearchCV(make_pipeline(MinMaxScaler(), SVC()), grid).fit(*blobs()), tmp_path / "model")
+    column = load(tmp_path / "model").cv_results_["param_minmaxscaler__feature_range"]
+    assert column.tolist() == [(0, 1), (-1, 1)]
+
+
+def test_set_output_is_kept(tmp_path):
+    X, y = blobs()
+    table = pd.DataFrame(X, columns=list("abcd"))
+    model = make_pipeline(StandardScaler(), SVC()).set_output(transform="pandas").fit(table, y)
+    save(model, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").predict(table), model.predict(table))
+    assert load(tmp_path / "model")[0].transform(table).columns.tolist() == list("abcd")

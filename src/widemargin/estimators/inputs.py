@@ -29,6 +29,7 @@ def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
     if callable(kernel):  # it may take anything: strings, graphs, ...
         check_consistent_length(X, y)
         _check_names(estimator, X, reset=True)
+        X = X.tocsr() if sp.issparse(X) else X  # its support vectors are taken by index
         return X, column_or_1d(y, warn=True) if supervised else None
     if _is_plain(X) and type(y) is np.ndarray and y.dtype.kind in "iub" and y.shape == X.shape[:1]:
         estimator.n_features_in_ = X.shape[1]

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
@@ -187,7 +186,7 @@ class SGDSVC(Classifier, LinearAttributes):
         """Fit, and return the warnings. Stopping short of the optimum by validation is no fault."""
         found = super().fit_from(warm_start, X, y, sample_weight, folds)
         if self.stop == "validation":
-            return [each for each in found if not isinstance(each, ConvergenceWarning)]
+            return [each for each in found if "terminated early" in str(each)]
         return found
 
     def partial_fit(

@@ -5,18 +5,21 @@ from functools import lru_cache
 
 from widemargin.readers.labels import label_key
 from widemargin.readers.names import fold
-from widemargin.readers.numbers import MISSING
+from widemargin.readers.numbers import MISSING, SPREADSHEET_ERRORS
 
 YES, NO = ("yes", "true", "1"), ("no", "false", "0")
-# Programs write None for a missing value, and so it is one unless training met it as a level.
-USUAL_ALIASES: Mapping[str, str] = {"none": ""}
+# These stand for a missing value, unless training met them as levels.
+AMBIGUOUS = ("none", "--", "–", "—")
+USUAL_ALIASES: Mapping[str, str] = {
+    key: "" for key in (*AMBIGUOUS, *SPREADSHEET_ERRORS) if key != "#n/a"
+}
 
 
 @lru_cache(2**14)
 def level_key(cell: str) -> str:
     """Return a key that all spellings of a level share. It is empty for a missing value."""
     folded = fold(cell)
-    return "" if folded in MISSING and folded != "none" else label_key(cell)
+    return "" if folded in MISSING and folded not in USUAL_ALIASES else label_key(cell)
 
 
 def level_aliases(keys: Collection[str]) -> dict[str, str]:
@@ -24,8 +27,8 @@ def level_aliases(keys: Collection[str]) -> dict[str, str]:
 
     In a column of yes and no, `true` and `1` are yes, however the training file wrote it.
     """
-    aliases = {} if "none" in keys else dict(USUAL_ALIASES)
-    if set(keys) <= {*YES, *NO, "", "none"}:
+    aliases = {key: "" for key in USUAL_ALIASES if not (key in AMBIGUOUS and key in keys)}
+    if set(keys) <= {*YES, *NO, "", *USUAL_ALIASES}:
         for spellings in (YES, NO):
             level = next((each for each in spellings if each in keys), spellings[0])
             aliases |= {each: level for each in spellings if each != level}

@@ -54,7 +54,7 @@ class Model(Value):
         results = []
         for first in range(0, n, step):
             with np.errstate(all="ignore"):
-                scores = self._sums(_floating(X[first : first + step] if step < n else X), n_jobs)
+                scores = self._sums(X[first : first + step] if step < n else X, n_jobs)
                 scores += self.intercepts
             if not all_finite(scores):
                 raise ValueError(
@@ -72,6 +72,6 @@ class Model(Value):
         return max(1, int(PIECE_VALUES / (X.size / X.shape[0] + len(self.intercepts))))
 
 
-def _floating(X: Matrix) -> Matrix:
-    narrow = hasattr(X, "dtype") and X.dtype.kind in "biuf" and X.dtype.char not in "fd"
-    return X.astype(np.float64) if narrow else X
+def floating(X: Matrix) -> Matrix:
+    """Widen a piece of rows that are narrow numbers."""
+    return X if X.dtype.char in "fd" else X.astype(np.float64)

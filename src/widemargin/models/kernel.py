@@ -12,7 +12,7 @@ from widemargin.compute.matrices import all_finite, count_rows, dense
 from widemargin.kernels.expansion import Expansion, Terms
 from widemargin.kernels.functions import FAMILIES, Kernel
 from widemargin.kernels.matrix import KernelMatrix
-from widemargin.models.base import Model, check_array_field
+from widemargin.models.base import Model, check_array_field, floating
 from widemargin.models.support import Support
 
 
@@ -44,7 +44,7 @@ class KernelModel(Model):
             raise ValueError(f"X has {X.shape[1]} features, but the model has {width}.")
         if len(self.support.indices) == 0:
             return np.zeros((X.shape[0], len(self.intercepts)))
-        return self._expansion.scores(X, n_jobs)
+        return self._expansion.scores(floating(X), n_jobs)
 
     @cached_property
     def _expansion(self) -> Expansion:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from widemargin.compute.arrays import Floats, Matrix
 from widemargin.compute.matrices import dense
-from widemargin.models.base import Model, check_array_field
+from widemargin.models.base import Model, check_array_field, floating
 from widemargin.models.support import Support
 
 
@@ -23,7 +23,7 @@ class LinearModel(Model):
         check_array_field("weights", self.weights, "f", len(self.intercepts), None)
 
     def _sums(self, X: Matrix, n_jobs: int | None) -> Floats:
-        weights = self.weights
+        X, weights = floating(X), self.weights
         if sp.issparse(X) and isinstance(weights, np.ndarray) and X.nnz < weights.shape[1] // 2:
             # SciPy would first copy all of the weights.
             terms = weights.T[X.indices] * X.data[:, None]

@@ -175,7 +175,7 @@ class SearchCV(Wrapper):
             return dict(routed.estimator.fit), routed.splitter.split, by_scorer
         groups = {"groups": given.pop("groups", None)}
         weights = {name: given[name] for name in given.keys() & {"sample_weight"}}
-        return given, groups, {k: weights if _is_standard(s) else {} for k, s in scorers.items()}
+        return given, groups, {k: weights if _takes_weights(s) else {} for k, s in scorers.items()}
 
     def _answers(self, X: Any) -> Answers:
         return Answers.of(self._fitted, X)
@@ -247,8 +247,13 @@ class SearchCV(Wrapper):
 
 
 def _is_standard(scorer: Any) -> bool:
-    """Say whether a scorer is scikit-learn's, which takes weights and only asks for predictions."""
+    """Say whether a scorer is scikit-learn's, which only asks for predictions."""
     return hasattr(scorer, "get_metadata_routing")
+
+
+def _takes_weights(scorer: Any) -> bool:
+    """Say whether `GridSearchCV` would weigh this scorer's rows, where nothing is routed."""
+    return _is_standard(scorer) and bool(scorer._accept_sample_weight())
 
 
 def _score(

@@ -54,6 +54,7 @@ _BY_MODULE = {
         *("MaxAbsScaler", "MinMaxScaler", "Normalizer", "RobustScaler", "StandardScaler")
     ],
 }
+OUTPUT = "transform_output"  # the field for what a transformer's `set_output` has chosen
 MODULES = {name: module for module, names in _BY_MODULE.items() for name in names}
 
 # scikit-learn annotates nothing, so these are the documented attributes of its transformers.
@@ -87,12 +88,14 @@ def take_apart(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         if not kind.__module__.startswith("sklearn."):  # so that none of ours is lost unnoticed
             fields |= {name: own[name] for name in own if _is_fitted_name(name)}
     _check_types(kind, fields)
+    if output := getattr(value, "_sklearn_output_config", {}).get("transform"):
+        fields[OUTPUT] = output
     return parameters, fields
 
 
 def put_together(name: str, parameters: dict[str, Any], fields: dict[str, Any]) -> Any:
     """Reverse `take_apart`. A value checks its own shapes when it is made."""
-    kind = class_named(name)
+    kind, output = class_named(name), fields.pop(OUTPUT, None)
     _check_types(kind, fields)
     if _is_value(kind):
         return kind(**fields)
@@ -100,7 +103,7 @@ def put_together(name: str, parameters: dict[str, Any], fields: dict[str, Any]) 
     if name == "SimpleImputer" and fields:
         _refit_imputer(made, fields["statistics_"])
     vars(made).update(fields)
-    return made
+    return made.set_output(transform=output) if output else made
 
 
 def _refit_imputer(imputer: Any, statistics: NDArray[Any]) -> None:

@@ -20,7 +20,7 @@ from widemargin.models.support import Support
 from widemargin.online.drift import DETECTOR
 from widemargin.online.learners import COUNTERS
 from widemargin.solvers.stochastic.stream import ROW_SUMS
-from widemargin.storage.classes import put_together
+from widemargin.storage.classes import OUTPUT, put_together
 
 Attributes = dict[str, Any]
 
@@ -60,9 +60,13 @@ def _upgrade(stored: Mapping[str, Any]) -> Any:
         state["learners_"] = put_together("Learners", {}, learners)
     elif name == "Encoder" and state:
         state["limits_"] = None
+    elif name == "Schema" and parameters["kinds"]:  # its other spellings of "missing" were levels
+        parameters["aliases"] = [{"none": ""}] * parameters["kinds"].count("category")
     elif name == "SearchCV" and "cv_results_" in state:
         _restore_masks(state["cv_results_"])
-    return put_together(name, parameters, {k: v for k, v in state.items() if k[0] != "_"})
+    fields = {key: value for key, value in state.items() if not key.startswith("_")}
+    output = state.get("_sklearn_output_config", {}).get("transform")
+    return put_together(name, parameters, fields | ({OUTPUT: output} if output else {}))
 
 
 def _calibrator(old: Attributes) -> Calibrator:
@@ -78,7 +82,7 @@ def _svm_fields(name: str, parameters: Attributes, state: Attributes) -> Attribu
         scheme, break_ties = parameters["multi_class"], parameters.get("break_ties", True)
         coding = ClassCoding(state["classes_"], scheme, break_ties, state.get("calibration_"))
         fields["coding_"], paired = coding, coding.paired and name != "NystroemSVC"
-    fields["model_"] = _model(parameters, state, paired)
+    fields["model_"], fields["solver_"] = _model(parameters, state, paired), "unknown"
     if name == "LinearSVR":  # the file does not say, and an update needs something to weigh against
         fields["total_weight_"] = 1000.0
     if "_stream" in state:

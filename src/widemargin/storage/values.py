@@ -40,6 +40,8 @@ def encode(value: Any, arrays: dict[str, Any], field: str = "model", owner: str 
             return {"dict": [each(pair) for pair in value.items()]}
         case np.ma.MaskedArray():
             return {"masked": each([value.data, np.ma.getmaskarray(value)])}
+        case np.ndarray() if value.dtype.hasobject and value.ndim > 1:
+            return {"reshaped": each([value.ravel(), value.shape])}
         case np.ndarray() if value.dtype.hasobject:
             return {"objects": each(value.tolist())}
         case np.ndarray():
@@ -89,6 +91,10 @@ def _is_vocabulary(table: Mapping[Any, Any]) -> bool:
     return set(map(type, table)) == {str} and set(map(type, table.values())) == {int}
 
 
+def _objects(items: list[Any]) -> Any:
+    return np.fromiter(items, object, len(items))  # `np.array` would make rows of any tuples
+
+
 def _random_state(state: list[Any]) -> np.random.RandomState:
     random = np.random.RandomState()
     random.set_state(tuple(state))
@@ -108,7 +114,8 @@ READERS: Mapping[str, Callable[[Any], Any]] = {
     "range": lambda ends: range(*ends),
     "dict": dict,
     "masked": lambda parts: np.ma.array(parts[0], mask=parts[1]),
-    "objects": lambda items: np.array(items, dtype=object),
+    "objects": _objects,
+    "reshaped": lambda parts: parts[0].reshape(parts[1]),
     "random": _random_state,
     "csr_array": lambda parts: _sparse(sp.csr_array, parts),
     "csr_matrix": lambda parts: _sparse(sp.csr_matrix, parts),

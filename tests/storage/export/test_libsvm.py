@@ -65,6 +65,16 @@ def test_a_trained_libsvm_file_keeps_its_indices(run, kernel, zero_based, filled
     assert_array_equal(through_libsvm(Path("out"), X, zero_based=zero_based), ours)
 
 
+def test_an_index_that_training_never_saw_is_dropped(run):
+    X = (np.random.default_rng(0).random((200, 6)) < 0.5) * 1.0
+    dump_svmlight_file(X * [1, 1, 0, 1, 1, 1], X[:, :2].sum(1) == 1, "rows", zero_based=False)
+    run("train rows -o model --kernel rbf -C 1 --gamma 3")
+    run("export model --format libsvm -o out")
+    assert Path("out.range").exists()
+    ours = widemargin.load("model").predict(sp.csr_array(X))
+    assert_array_equal(through_libsvm(Path("out"), X), ours)
+
+
 def test_a_trained_regressor_and_novelty_detector(tmp_path):
     X, path = blobs(300)[0], tmp_path / "model"
     table = pd.DataFrame(X).add_prefix("x")

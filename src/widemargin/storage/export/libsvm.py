@@ -125,7 +125,11 @@ def _with_kernel(
         shifts = 0 * shifts
     if indices[0] == 0 and shifts[0] != 0:
         raise _refusal("way to shift index 0, which svm-scale leaves out where it is zero")
-    if (factors != 1).any() or shifts.any() or indices[-1] - indices[0] + 1 < parts.schema.width:
+    if (
+        (factors != 1).any()
+        or shifts.any()
+        or (parts.schema.first_index is not None and len(indices) < parts.schema.width)
+    ):
         ranges = _ranges(indices, factors, shifts)
     lines = [f"kernel_type {_KERNELS[kernel.name]}", f"degree {kernel.degree}"]
     lines += [f"gamma {kernel.gamma!r}", f"coef0 {kernel.coef0!r}"]
