@@ -1,6 +1,5 @@
 """Whether `train`'s figure holds on new rows: python -m benchmarks.splits --data FOLDER [SUITE ...]"""
 
-import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from widemargin.training.recipe import Recipe
 from widemargin.training.train import Job
 from widemargin.training.trainer import Trainer
 
-SEEDS = int(os.environ.get("SEEDS", 30))
+SEEDS = range(30)
 FRESH_ROWS = 10_000
 
 
@@ -95,7 +94,7 @@ def _same_training(first: Trainer, second: Trainer) -> bool:
 def honesty(_: Path) -> Iterator[str]:
     """Where the expert's option gives the same folds and features, the model is the same too."""
     results: dict[str, list] = {}
-    for seed in range(SEEDS):
+    for seed in SEEDS:
         for name, table, fresh, known, options in _kinds(np.random.default_rng(seed)):
             result = widemargin.train(table, "label")
             true = best = (result.model.predict(fresh) == fresh.label).mean()
@@ -111,7 +110,7 @@ def honesty(_: Path) -> Iterator[str]:
         kinds = ", ".join(f"{kind} {n}" for kind, n in Counter(k for k, _ in runs).most_common())
         figures = np.array([each for _, each in runs], float)
         printed, true, reach, covered, behind = figures.mean(axis=0)
-        yield f"| {name} | {kinds} | {printed:.3f} | {true:.3f} | {reach:.3f} | {covered * SEEDS:.0f} of {SEEDS} | {behind:.3f}, {figures[:, 4].max():.3f} |"
+        yield f"| {name} | {kinds} | {printed:.3f} | {true:.3f} | {reach:.3f} | {covered * len(runs):.0f} of {len(runs)} | {behind:.3f}, {figures[:, 4].max():.3f} |"
 
 
 def chosen_splits(folder: Path) -> Iterator[str]:

@@ -258,8 +258,8 @@ class Trainer:
         )
 
         def out_of_fold(enough: float) -> tuple[Rows, Any]:
-            in_time = held is not None and self._clock.left < math.inf  # refits would take too long
-            rows, answers = training.out_of_fold(0 if in_time else enough)
+            # Under a time limit the held-out rows have to do, or else one fold.
+            rows, answers = training.out_of_fold(enough if self._clock.left == math.inf else 1)
             return self._rows[rows], answers
 
         self._task.finish(model[-1], out_of_fold)

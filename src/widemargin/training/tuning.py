@@ -27,10 +27,10 @@ from widemargin.selection.trials import Outcome, Trials, run_trials
 from widemargin.training.rows import Rows, dependence_of
 from widemargin.training.tasks.base import Contest, Family
 
-WIDENINGS = 2
 CLEAR_GAIN = 0.001  # relative; an edge must lead its neighbours by this to be worth going beyond
 FIRST_ROUND_ROWS = 400  # that every candidate is tested on
 REACH = 2.5  # standard errors behind the leader, beyond which a candidate cannot win
+SETTLING_ROWS = 2000  # after which the neighbours of one family differ too little to matter
 FINALISTS = (6, 3)  # of a family, at most, in the second round and in the last
 
 
@@ -86,6 +86,8 @@ class Tuning:
     @property
     def best_params_(self) -> dict[str, float]:
         """The winning parameters, or none if nothing has been tried."""
+        if len(self.candidates) == 1:  # time ran out, and the first is only the quickest
+            return self.usual
         return self.ranked()[0].params if self.candidates else {}
 
     @property
@@ -160,6 +162,9 @@ class Search:
             for candidate, measures in results.items():
                 candidate.measures += measures
             done += len(folds)
+            racing = [entry for entry in self.entries if self._within_reach(entry, done)]
+            if len(racing) == 1 and sum(m.rows for m in self._leader().measures) >= SETTLING_ROWS:
+                return
 
     def winner(self) -> Tuning:
         """Return the first family that is as good as the best within noise.
@@ -204,7 +209,7 @@ class Search:
         return self.clock.left > 0 and self._leader().scores.mean() < 1
 
     def _widen(self, entry: Entry, folds: Sequence[Fold]) -> None:
-        for _ in range(WIDENINGS):
+        for _ in range(entry.tuning.family.widenings):
             for name, values in entry.grid.items():
                 best, *others = entry.tuning.ranked()
                 value, score = best.params[name], best.scores.mean()
@@ -214,6 +219,9 @@ class Search:
                 if score - rival.scores.mean() > CLEAR_GAIN * abs(score):
                     beyond = rounded(value**2 / (values[1] if value == values[0] else values[-2]))
                     near = {n: _around(best.params[n], each) for n, each in entry.grid.items()}
+                    if name == "C" and beyond > value and "gamma" in near:
+                        # Good pairs lie on a ridge, and those beyond it are the slowest to fit.
+                        near["gamma"] = [g for g in near["gamma"] if g <= best.params["gamma"]]
                     self._try(entry, near | {name: [beyond]}, folds, self.clock)
                     values[:] = sorted([*values, beyond])
 

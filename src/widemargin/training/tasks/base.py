@@ -34,6 +34,7 @@ class Family:
     encoder: Any
     log_target: bool = False
     supervised: bool = False  # whether the encoder sees targets, so that each fold needs its own
+    widenings: int = 2  # steps by which the grid may grow past an edge
     searched: bool = True  # or the estimator is taken as it is
     # For some parameters, factors to try on the best value once the grid is done.
     refinements: Mapping[str, Sequence[float]] = field(default_factory=dict)
@@ -175,7 +176,9 @@ class Task:
         """List the families that the baseline is chosen from: it gets all that the SVM gets."""
         simplest = {family.log_target: family for family in reversed(families)}
         return [
-            Family("baseline", baseline_of(family.estimator), family.encoder, log_target)
+            Family(
+                "baseline", baseline_of(family.estimator), family.encoder, log_target, widenings=1
+            )
             for log_target, family in sorted(simplest.items())
         ]
 

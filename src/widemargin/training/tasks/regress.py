@@ -13,11 +13,12 @@ from widemargin.features.targets import quantity_target
 from widemargin.readers.table import Table
 from widemargin.selection.evaluation import RegressorEvaluation
 from widemargin.selection.metrics import REGRESSION_METRICS, Measure, Residuals
-from widemargin.selection.scaled import KEPT_ERRORS, ScaledRegressor, TargetScale
+from widemargin.selection.scaled import ScaledRegressor, TargetScale
 from widemargin.training.rows import Rows
 from widemargin.training.tasks.base import Contest, Family, FoldEncoder, Task, Truth, refuse_outputs
 
 EPSILON = 0.1  # in standard deviations of the target, where the search starts
+ENOUGH_ERRORS = 1000  # out of fold, they fix the coverage of an interval to a point
 SKEWED = 0.5  # from which a positive target's logarithm is tried too
 # An error depends smoothly on the parameters, so half steps of the grid still gain.
 _REFINEMENTS = {"epsilon": (0.25, 2.5), "gamma": (0.5, 2.0), "C": (1 / 3, 3.0)}
@@ -113,7 +114,7 @@ class Regress(Task):
 
     def finish(self, model: Any, out_of_fold: Callable[[float], tuple[Rows, Any]]) -> None:
         """Keep the errors that prediction intervals are made from."""
-        rows, predictions = out_of_fold(KEPT_ERRORS)
+        rows, predictions = out_of_fold(ENOUGH_ERRORS)
         if len(rows):
             model.learn_errors(predictions, rows.y, rows.weights)
 
