@@ -208,7 +208,7 @@ def test_the_documents_example_has_real_values_and_works(client):
     (row,) = body["content"]["application/json"]["example"]["rows"]
     table = customers()
     assert table.Spend.quantile(0.4) < row["Spend"] < table.Spend.quantile(0.6)
-    assert row["Plan"].title() in ("Basic", "Gold")
+    assert row["Plan"] in ("Basic", "Gold")
     assert table.Joined.quantile(0.4) < pd.Timestamp(row["Joined"]) < table.Joined.quantile(0.6)
     assert "service" in row["Remark"]
     assert len(predict(client, [row])) == 1

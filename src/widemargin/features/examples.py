@@ -83,7 +83,7 @@ def take_examples(records: Records, choices: Choices) -> Examples:
             raise ValueError("Every row of one class has the weight 0.")
         notes += find_leaks(Fields.of(X), schema.get_feature_names_out(), codes, target.spellings)
     notes += describe_wild_values(Fields.of(X).numbers, schema.get_feature_names_out())
-    schema.profile = schema.summarise(X)
+    schema.profile = schema.summarise(X, table)
     context = {name: each[kept] for name, each in context.items()}
     rows = np.flatnonzero(kept)
     context["identifiers"] = _identifiers(records, kinds)

@@ -1,12 +1,16 @@
 """Read a category's cells as levels, whatever their case and spacing."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
+import numpy as np
+
+from widemargin.compute.arrays import Indices
 from widemargin.readers.labels import label_key
 from widemargin.readers.names import fold
 from widemargin.readers.numbers import MISSING, SPREADSHEET_ERRORS
 
+MOST_WRITTEN, SPELT_ROWS = 200, 5000  # levels whose spelling is kept, and the rows that give it
 YES, NO = ("yes", "true", "1"), ("no", "false", "0")
 # These stand for a missing value, unless training met them as levels.
 AMBIGUOUS = ("none", "--", "–", "—")
@@ -20,6 +24,12 @@ def level_key(cell: str) -> str:
     """Return a key that all spellings of a level share. It is empty for a missing value."""
     folded = fold(cell)
     return "" if folded in MISSING and folded not in USUAL_ALIASES else label_key(cell)
+
+
+def as_written(keys: Sequence[str], cells: Sequence[str], codes: Indices) -> list[str]:
+    """Spell the first levels as a column most often does, given its `Table.distinct`."""
+    spellings = {level_key(cells[k]): cells[k] for k in np.bincount(codes).argsort(kind="stable")}
+    return [spellings.get(key, key) for key in keys[:MOST_WRITTEN]]
 
 
 def level_aliases(keys: Collection[str]) -> dict[str, str]:

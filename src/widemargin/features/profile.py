@@ -8,7 +8,7 @@ beyond chance, by a likelihood-ratio test, and large, by Cohen's h.
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -64,6 +64,8 @@ class Profile:
     levels: list[list[str]]
     level_counts: Indices  # [category, 2]: the missing cells, and those that count as unseen
     typical: Fields  # each column's evenly spaced quantiles, which no real row need have together
+    # For each category, its commonest levels as the training file wrote them.
+    written_levels: list[list[str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         measures = len(self.kinds) - len(self.levels)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
 from widemargin.features.handwriting import SIDE, normalised
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
-from widemargin.features.levels import USUAL_ALIASES, level_key
+from widemargin.features.levels import SPELT_ROWS, USUAL_ALIASES, as_written, level_key
 from widemargin.features.photographs import PHOTOGRAPH_PARTS, photograph_features
 from widemargin.features.profile import Profile
 from widemargin.features.provenance import Provenance
@@ -177,11 +177,20 @@ class Schema(Step):
         blocks = numbers, np.repeat(dates, len(PARTS)), categories, np.repeat(texts, entries)
         return np.concatenate(blocks).astype(np.intp)
 
-    def summarise(self, X: Matrix | Fields) -> Profile:
-        """Return the profile of parsed training rows."""
+    def summarise(self, X: Matrix | Fields, table: Table | None = None) -> Profile:
+        """Return the profile of parsed training rows. Their `table` spells the levels."""
         fields, names = Fields.of(X), self.parts()
         sources = self.sources(fields.vectors.shape[1])
-        return Profile.of(fields, names, self.kinds or [NUMBER] * len(names), sources)
+        profile = Profile.of(fields, names, self.kinds or [NUMBER] * len(names), sources)
+        if table is None or not profile.levels:
+            return profile
+        places = self._by_kind(self.places(table.header, len(table.columns)).tolist())[2]
+        sample = table.rows(np.arange(0, len(table), 1 + len(table) // SPELT_ROWS))
+        written = [
+            as_written(levels, *sample.distinct(place))
+            for levels, place in zip(profile.levels, places, strict=True)
+        ]
+        return replace(profile, written_levels=written)
 
     @property
     def expected(self) -> Expected:

@@ -57,7 +57,8 @@ def mistakes(evaluation: ClassifierEvaluation, pictures: Floats, ax: Axes | None
         text = f"{true} as {said}" if len(true + said) < 4 else f"{true}\nas {said}"
         ax.text(x + 0.5, y + 0.63, text, ha="center", va="top", size="small")
     ax.set(xlim=(0, across), ylim=(max(np.ceil(len(shown) / across), 1), 0))
-    ax.set_title(f"{len(shown)} of the {len(wrong):,} mistakes")
+    title = f"{len(shown)} of the {len(wrong):,} mistakes"
+    ax.set_title("All mistakes" if len(shown) == len(wrong) else title, loc="left")
     ax.set_axis_off()
     return ax
 

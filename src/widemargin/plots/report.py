@@ -47,7 +47,7 @@ def training_report(
     if not getattr(svm, "converged_", True):
         page.warnings = [*page.warnings, "The final fit did not converge."]
     if evaluation is not None:
-        rows = summary._VALIDATIONS[training.validation]
+        rows = summary.VALIDATIONS[training.validation]
         quality = findings.quality(evaluation, task.names, task.metric, rows)
         page.lead = f"{findings.purpose(task)} {quality}"
         tables = findings.listings(evaluation, task.names)
@@ -196,7 +196,12 @@ def _searches(training: Training) -> list[Picture]:
         fate = "The model is framed." if tuning in own else "It was not chosen."
         caption = f"The {summary.title_of(metric)} of {tuning.family.name} in the search. {fate}"
         up, across = [*varied, ""][:2]
-        options = {"up": up, "across": across, "framed": tuning in own, "loss": metric in LOSSES}
+        options: dict[str, Any] = {
+            "up": up,
+            "across": across,
+            "framed": tuning in own,
+            "loss": metric in LOSSES,
+        }
         pictures.append(Picture(caption, partial(plots.heat_map, tuning, **options)))
     return pictures
 

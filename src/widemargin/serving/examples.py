@@ -13,6 +13,7 @@ from widemargin.compute.matrices import dense
 from widemargin.features.dates import PARTS
 from widemargin.features.encoder import Encoder
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
+from widemargin.features.levels import MOST_WRITTEN
 from widemargin.features.rows import RowReader
 from widemargin.features.text import Bag
 from widemargin.training.predict import Predictor
@@ -40,7 +41,7 @@ def describe_columns(predictor: Predictor, reader: RowReader) -> list[Column]:
         quantiles = np.sort(dense(profile.typical.numbers), axis=0)  # the missing come last
         middles = np.isfinite(quantiles).sum(axis=0) // 2
         typical = np.nan_to_num(quantiles[middles, np.arange(len(middles))]).tolist()
-        all_levels = profile.levels
+        all_levels = profile.written_levels or profile.levels
     elif encoder is not None:
         typical, all_levels = encoder.fills_.tolist(), encoder.levels_
     else:
@@ -50,7 +51,7 @@ def describe_columns(predictor: Predictor, reader: RowReader) -> list[Column]:
     levels, bags, columns = iter(all_levels), iter(encoder.bags_ if encoder else ()), []
     for name, kind in zip(reader.names, reader.kinds, strict=True):
         if kind == CATEGORY:
-            known = tuple(filter(None, next(levels)))
+            known = tuple(filter(None, next(levels)))[:MOST_WRITTEN]
             columns.append(Column(name, kind, known[0] if known else None, known))
         elif kind == DATE:
             columns.append(Column(name, kind, str(np.datetime64(int(next(days)), "D"))))

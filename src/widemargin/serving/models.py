@@ -49,7 +49,8 @@ class ServedModel:
         with path.open("rb") as file:
             self.path, self.stamp = path, _stamp(os.fstat(file.fileno()))
             self.version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-            self.predictor = Predictor.of(read_model(file, path))
+            self.fitted = read_model(file, path)
+        self.predictor = Predictor.of(self.fitted)
         schema = self.predictor.schema
         self.reader, self.target = RowReader(schema), schema.target or "label"
         self.classes = self.predictor.spellings

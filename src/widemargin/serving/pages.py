@@ -22,11 +22,14 @@ from widemargin.plots.page import Page
 from widemargin.readers.names import listing
 from widemargin.serving import openapi
 from widemargin.serving.service import Service
+from widemargin.training.explain.summary import describe_model
+from widemargin.training.findings import purpose
+from widemargin.training.provenance import info
 from widemargin.training.summary import Listing
 
 MOST_FIELDS = 40  # columns in the form; a wider row is edited as JSON
-MOST_LEVELS = 200  # that a field suggests
 MOST_CHANGES = 10  # of the input, that a page names
+_RECORDED = ("Classes", "Model", "Split", "Held out", "Updates")  # of what `info` shows
 _HEADERS = {"X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 _ERROR_SOURCES = {"request": "failed request", "challenger": "failure of the challenger"}
 
@@ -36,10 +39,9 @@ def home_page(request: Request, service: Service) -> Response:
     model, experiment = service.deployment.current, None
     with contextlib.suppress(LogError):  # the warnings say why
         experiment = service.read_experiment() if service.log else None
-    subject = f"which of {len(model.classes):,} classes" if model.classes else "a number"
     page = Page(
         title=f"{service.name}, served by widemargin",
-        lead=f"It predicts {model.target!r}: {subject}.",
+        lead=purpose(model.predictor.task),
         warnings=_warnings(service, experiment),
         facts=_model_facts(service),
         links={"Try a row": "#try", "Experiment": "#experiment", "API": "#api"},
@@ -49,7 +51,6 @@ def home_page(request: Request, service: Service) -> Response:
         "serving/home.html",
         model=model,
         columns=model.columns if few else [],
-        most_levels=MOST_LEVELS,
         example=json.dumps(model.example, ensure_ascii=False),
         headline=experiment and summary.headline(experiment),
         logged=service.log is not None,
@@ -95,8 +96,8 @@ def _warnings(service: Service, experiment: Experiment | None) -> list[str]:
 def _model_facts(service: Service) -> dict[str, str]:
     model, challenger = service.deployment.current, service.deployment.challenger
     facts = {"File": f"{model.path.name}, version {model.version}"}
-    if model.classes:
-        facts["Classes"] = listing(model.classes, 30)
+    record = describe_model(info(model.fitted))
+    facts |= {name: record[name] for name in _RECORDED if name in record}
     if model.positive is not None:
         facts["Class to find"] = model.positive
     if model.takes_pictures:
@@ -105,7 +106,7 @@ def _model_facts(service: Service) -> dict[str, str]:
         facts["Reads"] = listing([column.name for column in model.columns], MOST_FIELDS)
     else:
         facts["Reads"] = f"{model.predictor.schema.width:,} numbers by their index"
-    facts["Input"] = f"the latest {model.watch.rows:,} rows are compared with the training data"
+    facts["Input"] = "the latest rows are compared with the training data"
     if model.watch.profile is None:
         facts["Input"] = "not watched, since the model has no profile of its training data"
     facts["Answers with"] = ", ".join(model.example_outputs)

@@ -6,6 +6,7 @@ from widemargin.online.monitor import WINDOW
 from widemargin.readers.names import listing
 from widemargin.selection.evaluation import NO_VERDICT, ClassifierEvaluation, Evaluation
 from widemargin.training.summary import (
+    MOST_LISTED,
     NAMES,
     Listing,
     describe_certificate,
@@ -16,7 +17,6 @@ from widemargin.training.summary import (
 from widemargin.training.tasks.base import Task
 from widemargin.training.update import Updater
 
-MOST_LISTED = 30  # classes in a table
 _RATES = ("precision", "recall", "f1")
 
 

@@ -17,7 +17,7 @@ from widemargin.training.tasks import TASKS
 from widemargin.training.trainer import Training
 
 NAMES = TASKS["classify"].names  # of a model and its baseline, where none are given
-MOST_LISTED = 30  # classes in a table
+MOST_LISTED = 30  # classes or columns in a table
 _TITLES = {
     "f1": "F1",
     "roc_auc": "ROC area",
@@ -37,7 +37,7 @@ _TAKEN = {
     GROUP: "Group",
     WEIGHT: "Weight",
 }
-_VALIDATIONS: dict[str | None, str] = {
+VALIDATIONS: dict[str | None, str] = {
     "held-out rows": "held-out rows",
     "cross-validation": "rows, by cross-validation round the whole search",
     "test file": "rows of the test file",
@@ -126,7 +126,7 @@ def describe_training(training: Training) -> dict[str, str]:
         figures = [f"{title_of(name)} {figure(metrics[name].value)}" for name in shown]
         if isinstance(evaluation, ClassifierEvaluation) and (costs := task.recipe.costs):
             figures.append(f"cost per row {figure(evaluation.mean_cost(*costs))}")
-        source = _VALIDATIONS[training.validation]
+        source = VALIDATIONS[training.validation]
         facts["Validation"] = f"{', '.join(figures)} on {len(evaluation.outcomes.truth):,} {source}"
     return facts | describe_certificate(svm) | {"Time": f"{training.seconds:.2f} s"}
 
