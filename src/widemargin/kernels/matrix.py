@@ -20,6 +20,7 @@ from widemargin.kernels.panels import DENSE_CHUNK, TILE_QUERIES, Scratch
 
 STORED_WORK = 1.5  # cycles to look a value up
 WORTH_MIRRORING = 4.0  # cycles for a value above which copying it across the diagonal is cheaper
+SLIGHT_SKEW = 1e-12  # an asymmetry up to this share counts as rounding, which spares a copy
 DEFINITE_SAMPLE = 64  # rows of a user's own kernel that are checked for negative eigenvalues
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
@@ -86,17 +87,15 @@ class KernelMatrix:
         K = np.require(K.T if K.flags.f_contiguous else K, None, ["C", "A", "W", "E"])
         sizes = np.abs(K.diagonal()).astype(np.float64)
         probe = np.random.default_rng(0).standard_normal(len(K)).astype(K.dtype)
-        noise = 10 * np.finfo(K.dtype).eps * sizes.max() * np.sqrt(len(K))
-        if np.abs(K @ probe - probe @ K).max() > noise:
-            K = np.ascontiguousarray((K + K.T) / 2)
+        # K and its transpose differ by about this much in the worst row's entries.
+        skew = float(np.abs(K @ probe - probe @ K).max() / np.sqrt(len(K)))
         rounding = np.finfo(np.float64).eps * np.sqrt(sizes) * np.sqrt(sizes.max())
-        return cls(
-            Stored(K, np.arange(len(K))),
-            np.dtype(np.float64),
-            STORED_WORK,
-            rounding,
-            _seems_definite(K),
-        )
+        if skew > max(10 * np.finfo(K.dtype).eps, SLIGHT_SKEW) * sizes.max():
+            K = np.ascontiguousarray((K + K.T) / 2)
+        elif K.dtype == np.float64:
+            rounding += skew
+        source = Stored(K, np.arange(len(K)))
+        return cls(source, np.dtype(np.float64), STORED_WORK, rounding, _seems_definite(K))
 
     @property
     def in_range(self) -> bool:

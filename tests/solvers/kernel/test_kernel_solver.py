@@ -12,7 +12,7 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers import problem as formulations
 from widemargin.solvers.control import Control
-from widemargin.solvers.kernel import subproblem
+from widemargin.solvers.kernel import precision, subproblem
 from widemargin.solvers.kernel.certificate import Rounding
 from widemargin.solvers.kernel.newton import minimise_free
 from widemargin.solvers.kernel.precision import MixedPrecision
@@ -147,3 +147,17 @@ def test_the_gradient_stays_within_its_stated_rounding(C, monkeypatch):
     while not (descent.rounding.final and violation(state) <= 1e-6):
         descent.descend(Target(1e-6, 0.0, True))
     assert violation(state_at(problem, K, state.beta)) <= 1e-6 + 2 * descent.rounding.near
+
+
+def test_measured_rounding_spares_float64_and_still_covers_every_error(monkeypatch):
+    monkeypatch.setattr(precision, "SAMPLE", 16)
+    X, y = blobs(1000, 100, 2, distance=0)
+    problem = formulations.classification(np.arange(1000), 2.0 * y - 1, np.ones(1000), 10.0)
+    matrix, roundings = KernelMatrix.of_rows(X, Kernel("rbf", 0.01)), []
+    for goal in (1e-3, 1e-4):  # only the second leaves too little for the estimate
+        run = subproblem.Run(Control(goal, Team(1)), lambda dtype: WorkingSet.create(512, dtype))
+        descent = MixedPrecision(problem, matrix, np.empty(2**20), run)
+        descent.descend(Target(goal, 0.0, False))
+        roundings.append(descent.rounding.near)
+    exact = rbf_kernel(X, gamma=0.01) @ descent.state.beta + problem.linear
+    assert np.abs(descent.state.gradient - exact).max() <= roundings[1] < roundings[0] / 2

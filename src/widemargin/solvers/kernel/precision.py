@@ -6,12 +6,14 @@ from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.kernel.certificate import Rounding
 from widemargin.solvers.kernel.state import EPS, pad_margin, set_variables, slack
-from widemargin.solvers.kernel.stopping import Target
+from widemargin.solvers.kernel.stopping import ROUNDING_SHARE, Target
 from widemargin.solvers.kernel.subproblem import Run, Subproblem
 from widemargin.solvers.problem import LARGEST_COST, DualProblem, ScalingError
 
 HOPELESS_ROUNDING = 0.01  # float64 errors of this share of the scores are refused
 DIVERGED = 1e4  # and float32 errors of this many times as much make its work useless
+SAMPLE = 128  # variables whose float32 errors are measured
+MOST_LOWERED = 4.0  # the factor by which that may lower their estimate
 
 
 class MixedPrecision:
@@ -47,6 +49,8 @@ class MixedPrecision:
             _descend(whole, target)
             if not whole.rounding <= DIVERGED * whole.run.hopeless:
                 self._start_again()
+            elif whole.matrix.refine is not None:
+                self._measure_rounding(ROUNDING_SHARE * target.goal / 2)
             return
         near = self._near(2 * (target.goal + target.pad))
         matrix, ids = self._make_exact(near)
@@ -65,6 +69,26 @@ class MixedPrecision:
         # A ν-SVC that ends before it has a margin is given one, which any row may miss.
         reach = np.inf if self._whole.problem.free_margin and not converged else 0.0
         self._make_exact(self._near(reach) | (self.state.beta != 0))
+
+    def _measure_rounding(self, wanted: float) -> None:
+        """Lower the estimate of float32's errors to what a sample of the free variables shows.
+
+        The estimate takes every kernel value to be at its largest, and in many dimensions few are.
+        That matters when so many variables are free that float64 would cost a second fit.
+        """
+        whole, free = self._whole, np.flatnonzero(~self.state.at_bound)
+        if not wanted < whole.rounding < MOST_LOWERED * wanted or len(free) < 32 * SAMPLE:
+            return
+        # The sample is spread over the rows' own error sizes, and includes the largest.
+        by_error = free[whole.matrix.rounding[self.state.ids[free]].argsort()]
+        sample = np.zeros(len(self.state.beta), np.bool_)
+        sample[by_error[:: len(free) // SAMPLE]] = sample[by_error[-SAMPLE // 4 :]] = True
+        coarse, estimate = self.state.gradient[sample], whole.rounding
+        self._make_exact(sample)
+        errors, self._exact = np.abs(coarse - self.state.gradient[sample]), None
+        self.state.gradient[sample] = coarse  # which met the goal
+        measured = max(5 * np.sqrt(np.mean(errors**2)), 1.5 * errors.max())
+        whole.rounding = float(max(measured, estimate / MOST_LOWERED))
 
     def _start_again(self) -> None:
         """Undo a descent in float32, whose rounding can make a problem without bounds endless."""
