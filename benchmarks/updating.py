@@ -19,6 +19,7 @@ import widemargin
 GROUPS = ["comp.graphics", "rec.autos", "rec.sport.baseball", "sci.med", "sci.space", "talk.politics.mideast"]  # fmt: skip
 OLD_ROWS = {"20news": 500, "imdb": 800, "credit": 800, "hpc_jobs": 800, "telco_churn": 1000, "phone_churn": 1000}  # fmt: skip
 MODELS = {
+    "default": {},
     "linear": {"kernel": "linear", "C": 1},
     "linear, calibrated": {"kernel": "linear", "C": 1, "probability": True},
     "SGD": {"solver": "sgd", "C": 1},
@@ -67,6 +68,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("names", nargs="*", default=OLD_ROWS)
     arguments, failed = parser.parse_args(), False
     warnings.simplefilter("ignore")
@@ -74,10 +76,10 @@ def main() -> int:
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for name in arguments.names:
         table = load(arguments.data, name)
-        for title, options in MODELS.items():
+        for title in arguments.models:
             if "text" in table and "RBF" in title:
                 continue
-            runs = [changes(table, OLD_ROWS[name], options, k) for k in range(arguments.seeds)]
+            runs = [changes(table, OLD_ROWS[name], MODELS[title], k) for k in range(arguments.seeds)]
             (before, *one_sided), ordinary = np.split(np.mean(runs, axis=0), [-len(ORDINARY)])
             worst = np.array(runs)[:, 1 : -len(ORDINARY)].min()
             cells = " | ".join(f"{each:+.1f}" for each in (*one_sided, worst, *ordinary))
