@@ -98,6 +98,15 @@ def test_a_model_of_the_first_format_can_be_updated(run, name):
     assert widemargin.load("model").score(X, old.predict(X)) > 0.9
 
 
+def test_a_file_sorted_by_label_is_learnt_whole_but_only_few_rows_are_kept(monkeypatch):
+    monkeypatch.setattr("widemargin.training.update.MOST_SAVED", 900)
+    model = widemargin.train(frame(300, 0, np.sign), "y", kernel="linear", C=1).model
+    new = frame(3000, 1, np.sign).sort_values("y")
+    assert widemargin.update(model, new).weight == 1
+    kept = [hasattr(widemargin.update(model, new[:n]).model[-1], "pending_") for n in (300, 301)]
+    assert kept == [True, False]
+
+
 def test_a_second_update_waits_and_both_are_learnt(run):
     frame(300, 0, np.sign).to_csv("old.csv", index=False)
     run("train old.csv --target y -o model --kernel rbf -C 1")

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.compute.memory import memory_limit
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.updates import updating
 from widemargin.estimators.updates.batch import Batch, joined
@@ -35,6 +36,8 @@ from widemargin.training.predict import Predictor
 from widemargin.training.update_options import UpdateOptions
 
 FEWEST_GATHERED = 1000  # rows, before an exact model is solved again in the midst of a file
+MOST_SAVED = 2**22  # values of pending rows that a model file keeps
+BYTES_PER_VALUE = 200  # of the memory, for each value that is held; solving makes several copies
 
 
 def update(model: Any, data: Any, **options: Any) -> "Updater":
@@ -83,6 +86,7 @@ class Updater:
         self._loss, self._skew = 0.0, ""
         self._settled = 0  # rows that had been scored when none was last pending
         self._gathered: list[Batch] = []
+        self._most_held = memory_limit() // BYTES_PER_VALUE
         provenance = self.predictor.schema.provenance
         self._earlier = len(provenance.updates) if provenance else 0  # updates that it records
 
@@ -124,6 +128,7 @@ class Updater:
         """Bring the model up to date with all rows so far, so that it can be saved."""
         self._note(*self._watch.notes(strict=self.options.strict))
         self._solve()
+        self._settle_beyond(MOST_SAVED)
         if self.rows and (provenance := self.predictor.schema.provenance):
             provenance.updates[self._earlier :] = [self.to_dict()]
 
@@ -137,11 +142,17 @@ class Updater:
             self.svm, rows, full_weight=self.options.full_weight, drifted=drifted
         )
         self.weight, self._skew = found.weight, found.skew
-        if not hasattr(found.svm, "pending_"):  # or they are weighed again with later rows
-            self._settled = self.monitor.rows
-            self._note_weight()
         self.model = _with_svm(self.model, found.svm)
         self.predictor = replace(Predictor.of(self.model), watch=self._watch)
+        self._settle_beyond(self._most_held)
+
+    def _settle_beyond(self, most: int) -> None:
+        """Forget pending rows of more values than this, so that their weight becomes final."""
+        pending = getattr(self.svm, "pending_", None)
+        if pending is None or pending.rows.X.size > most:
+            vars(self.svm).pop("pending_", None)
+            self._settled = self.monitor.rows
+            self._note_weight()
 
     def finish(self) -> None:
         """Learn what is left, once all rows have been seen."""
@@ -250,7 +261,7 @@ class Updater:
             updating.batch_of(svm, transform(unwrap(estimator)[0], X), y, weights)
         )
         held = sum(each.X.size for each in self._gathered)
-        if self._rows_wanted() <= 0 or held > updating.MOST_PENDING:
+        if self._rows_wanted() <= 0 or held > self._most_held:
             self._solve()
 
     def _rows_wanted(self) -> int:

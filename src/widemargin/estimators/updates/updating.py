@@ -38,7 +38,6 @@ SKEWED_SHIFT, SPREADS, ORDINARY_SHIFT = 0.2, (0.2, 0.6), 0.5
 CHANCE, SKEW = 1e-3, 0.05  # rows are skewed if this unlikely, and this share of them is surplus
 ENOUGH = 0.25  # of the old rows' weight: that many ordinary rows need no watching
 DRIFTED_MISTAKES = 0.9  # with fewer, rows that outweigh the old ones show a change, not a choice
-MOST_PENDING = 2**22  # values
 MOST_TRIALS, PROBES = 10, 2000
 
 
@@ -110,7 +109,7 @@ def update(svm: Any, rows: Batch, *, full_weight: bool = False, drifted: bool = 
     if drifted and settled and not skew and isinstance(svm, Classifier) and kept is None:
         result.class_totals_ = np.zeros(len(svm.classes_))
     _count(result, rows.scaled(weight))
-    if not settled and rows.X.size <= MOST_PENDING:
+    if not settled:
         result.pending_ = Pending(before, rows)
     return Update(result, weight, skew)
 
