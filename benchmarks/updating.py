@@ -79,7 +79,9 @@ def main() -> int:
         for title in arguments.models:
             if "text" in table and "RBF" in title:
                 continue
-            runs = [changes(table, OLD_ROWS[name], MODELS[title], k) for k in range(arguments.seeds)]
+            runs = [
+                changes(table, OLD_ROWS[name], MODELS[title], k) for k in range(arguments.seeds)
+            ]
             (before, *one_sided), ordinary = np.split(np.mean(runs, axis=0), [-len(ORDINARY)])
             worst = np.array(runs)[:, 1 : -len(ORDINARY)].min()
             cells = " | ".join(f"{each:+.1f}" for each in (*one_sided, worst, *ordinary))
