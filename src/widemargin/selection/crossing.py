@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, get_tags
 
 from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.matrices import count_rows
 from widemargin.estimators.calibration import calibrated
 from widemargin.estimators.folds import Fold, Split
 from widemargin.selection.answers import Answers
@@ -41,6 +42,25 @@ def calibrate_on(svm: Any, fits: Sequence[tuple[Any, Any]], y: Any, weights: Flo
         each.probability, each.coding_ = True, coding
 
 
+def rows_for(model: Any, X: Any, rows: Indices, train: Indices) -> Any:
+    """Return these rows of X or, of a precomputed kernel, their columns for the training rows."""
+    part = _safe_indexing(X, rows)
+    return _safe_indexing(part, train, axis=1) if get_tags(model).input_tags.pairwise else part
+
+
+def fit_on_rows(model: Any, X: Any, y: Any, train: Indices, params: Mapping[str, Any]) -> Any:
+    """Fit a copy of the model on these rows, with their part of any parameter that has all rows."""
+
+    def part(name: str, value: Any) -> Any:
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        by_row = name != "folds" and shape[:1] == (count_rows(X),)
+        return _safe_indexing(value, train) if by_row else value
+
+    targets = None if y is None else _safe_indexing(y, train)
+    params = {name: part(name, value) for name, value in params.items()}
+    return clone(model).fit(rows_for(model, X, train, train), targets, **params)
+
+
 def cross_fits(
     model: Any,
     X: Any,
@@ -51,18 +71,11 @@ def cross_fits(
 ) -> Iterator[tuple[Any, Any]]:
     """Yield each fold's fitted copy of the model, with the part of X that it is to be tested on."""
     for train, test in folds:
-        known, new = (_safe_indexing(X, rows) for rows in (train, test))
-        if get_tags(model).input_tags.pairwise:
-            known, new = (_safe_indexing(rows, train, axis=1) for rows in (known, new))
-        params = {
-            name: np.asarray(values)[train] if np.shape(values)[:1] == (len(y),) else values
-            for name, values in fit_params.items()
-        }
-        params |= calibration_folds(model, split and split[train])
-        fit = clone(model).fit(known, _safe_indexing(y, train), **params)
+        params = {**fit_params, **calibration_folds(model, split and split[train])}
+        fit = fit_on_rows(model, X, y, train, params)
         if is_classifier(fit) and len(lost := np.setdiff1d(y, fit.classes_)):
             raise ValueError(f"A fold has no training row of the class {lost.tolist()[0]!r}.")
-        yield fit, new
+        yield fit, rows_for(model, X, test, train)
 
 
 def cross_answers(

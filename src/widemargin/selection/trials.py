@@ -17,9 +17,8 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn
 from sklearn.base import clone
-from sklearn.model_selection import cross_validate
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import _safe_indexing
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.cluster import cluster_threads, spread
@@ -28,6 +27,7 @@ from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.base import SupportVectorMachine
 from widemargin.estimators.kernel_fit import cache_bytes
 from widemargin.models.kernel import KernelModel
+from widemargin.selection.crossing import fit_on_rows, rows_for
 from widemargin.selection.pipelines import (
     early_steps,
     final_step,
@@ -282,23 +282,13 @@ def _stacked(first: Any, second: Any) -> Any:
 
 
 def _plain_attempt(trials: Trials, model: Any, fold: int) -> Outcome:
-    train, test = trials.folds[fold]
-    result = cross_validate(
-        model,
-        trials.X,
-        trials.y,
-        cv=[(train, test)],
-        params=trials.fit_params,
-        scoring=lambda *_: 0.0,
-        return_estimator=True,
-        error_score="raise",
-    )
-    figures, started = {"fit_time": result["fit_time"][0]}, time.perf_counter()
+    # scikit-learn's `cross_validate` swaps the process's warning filters, which threads must not.
+    (train, test), started = trials.folds[fold], time.perf_counter()
+    fit = fit_on_rows(model, trials.X, trials.y, train, trials.fit_params)
+    figures, started = {"fit_time": time.perf_counter() - started}, time.perf_counter()
     parts = {"test": test, "train": train} if trials.score_training else {"test": test}
     for part, rows in parts.items():
-        X = _safe_indexing(trials.X, rows)
-        X = _safe_indexing(X, train, axis=1) if get_tags(model).input_tags.pairwise else X
-        figures |= _score(trials, part, result["estimator"][0], X, rows)
+        figures |= _score(trials, part, fit, rows_for(model, trials.X, rows, train), rows)
         figures.setdefault("score_time", time.perf_counter() - started)
     return Outcome(figures)
 
