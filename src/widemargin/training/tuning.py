@@ -167,16 +167,12 @@ class Search:
                 return
 
     def winner(self) -> Tuning:
-        """Return the first family that is as good as the best within noise.
-
-        The linear model comes first, as the simplest. Learned kernels come before plain ones,
-        since on tables where the folds cannot tell them apart they tend to do better on new rows.
-        """
+        """Return the most preferred family that is as good as the best within noise."""
         tried = [entry.tuning for entry in self.entries if entry.tuning.candidates]
         if not tried:
             return self.entries[0].tuning
         leader = self._leader()
-        tried.sort(key=lambda t: (hasattr(t.family.estimator, "kernel"), not t.family.supervised))
+        tried.sort(key=lambda tuning: _preference(tuning.family))
         return next(each for each in tried if as_good(each.ranked()[0].scores, leader.scores))
 
     def _first_round(self, folds: Sequence[Fold]) -> None:
@@ -299,6 +295,17 @@ def as_good(scores: Any, best: Any) -> bool:
     lead = best - scores
     noise = lead.std(ddof=1) / math.sqrt(len(lead)) if len(lead) > 1 else 0.0
     return bool(lead.mean() <= noise)
+
+
+def _preference(family: Family) -> int:
+    """Order families that the folds cannot tell apart.
+
+    The linear model is the simplest, but the exponential of one explodes on an outlying row.
+    Learned kernels tend to do better on new rows than plain ones.
+    """
+    if not hasattr(family.estimator, "kernel"):
+        return 3 if family.log_target else 0
+    return 1 if family.supervised else 2
 
 
 def _standing(candidate: Candidate) -> tuple[int, float]:
