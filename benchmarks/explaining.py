@@ -129,7 +129,7 @@ def watching(folder: Path) -> Iterator[str]:
     for name, kernel in (("telco_churn", "linear"), ("telco_churn", "rbf"), ("cells", "rbf")):
         table = pd.read_csv(folder / f"tables/{name}.csv.gz")
         model = widemargin.train(table, table.columns[-1], kernel=kernel, C=1, hold_out=0).model
-        records = table_of_frame(table.sample(100_000, replace=True, random_state=0))
+        records = table_of_frame(table.sample(50_000, replace=True, random_state=0))
         watched = Predictor.of(model)
         plain = replace(watched, schema=replace(watched.schema, profile=None))
 
@@ -138,7 +138,7 @@ def watching(folder: Path) -> Iterator[str]:
             predictor.predictions(records)
             predictor.watch.changes()
 
-        runs = [[_timed(run, each)[0] for each in (plain, watched)] for _ in range(7)]
+        runs = [[_timed(run, each)[0] for each in (plain, watched)] for _ in range(5)]
         before, after = 1000 * np.min(runs, axis=0)
         yield f"| {name} | {kernel} | {len(records):,} | {before:.0f} | {after:.0f} | {after / before - 1:.1%} |"
 
