@@ -25,10 +25,10 @@ from widemargin.compute.rows import (
 from widemargin.compute.threads import STEP_WORK
 from widemargin.compute.working_copy import plain_rows, sparse_buffer, trimmed
 from widemargin.solvers.control import Control
-from widemargin.solvers.line_search import clip
 from widemargin.solvers.linear.conjugate import improve_face
 from widemargin.solvers.linear.design import scores_of, weighted_sum
 from widemargin.solvers.linear.iterate import Iterate
+from widemargin.solvers.linear.line_search import clip
 from widemargin.solvers.linear.objectives import dual_objective
 from widemargin.solvers.linear.quadratic import Quadratic, minimise_quadratic, soft_threshold
 from widemargin.solvers.linear.stopping import StallDetector

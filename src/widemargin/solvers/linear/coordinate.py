@@ -17,10 +17,10 @@ from widemargin.compute.rows import Rows, axpy, dot, fetch, span
 from widemargin.compute.shuffle import shuffle
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.control import Control
-from widemargin.solvers.line_search import clip
 from widemargin.solvers.linear.conjugate import improve_face
 from widemargin.solvers.linear.design import DesignMatrix, scores_of, weighted_sum
 from widemargin.solvers.linear.iterate import Iterate, check_separable
+from widemargin.solvers.linear.line_search import clip
 from widemargin.solvers.linear.stopping import StallDetector
 from widemargin.solvers.problem import DualProblem
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inline
-from widemargin.solvers.line_search import Ray, clip, minimise_along
+from widemargin.solvers.linear.line_search import Ray, clip, minimise_along
 from widemargin.solvers.problem import DUST, DualProblem
 
 _RIGID = 1e100  # a stiffness at which a rounded corner is a hinge

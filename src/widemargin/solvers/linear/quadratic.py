@@ -12,8 +12,8 @@ from widemargin.compute.jit import compiled, inline, inner
 from widemargin.compute.rows import vector_dot
 from widemargin.compute.threads import STEP_WORK
 from widemargin.solvers.cholesky import damped_factor, solve_with
-from widemargin.solvers.line_search import clip
 from widemargin.solvers.linear.hessian import ROUNDING
+from widemargin.solvers.linear.line_search import clip
 
 REDUCTION = 1e-3  # of the violation, or of the penalty's slope if that is less
 EPOCHS, MOST_TURNS = 6, 30  # of coordinate descent before each Newton step; of those

@@ -15,7 +15,7 @@ import numpy as np
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline
 from widemargin.compute.rows import Rows, axpy
-from widemargin.solvers.line_search import Ray, clip, minimise_along
+from widemargin.solvers.linear.line_search import Ray, clip, minimise_along
 from widemargin.solvers.linear.objectives import loss
 from widemargin.solvers.problem import DualProblem
 

@@ -28,17 +28,17 @@ class Ray(NamedTuple):
 
 @inline
 def clip(value: float, lower: float, upper: float) -> float:
-    """The point of [lower, upper] that is nearest to `value`."""
+    """Return the point of [lower, upper] that is nearest to `value`."""
     return min(max(value, lower), upper)
 
 
 @inner
 def minimise_along(ray: Ray, left: float, right: float, bent: Indices, precision: float) -> float:
-    """The minimiser in [left, right]. `bent` is room for one index a variable.
+    """Return the minimiser in [left, right]. `bent` is workspace, an index for each variable.
 
     It is exact, or else within the relative `precision` above the minimiser.
 
-    Bisection that drops each term once it is a straight line over the bracket, so that
+    The bisection drops each term once it is a straight line over the bracket, so that
     the whole search costs about two passes.
     """
     at_left, at_right = ray.offset + ray.curvature * left, ray.offset + ray.curvature * right
@@ -53,9 +53,9 @@ def minimise_along(ray: Ray, left: float, right: float, bent: Indices, precision
         bent[np.uint64(count)] = i
         count += flag
 
-    if at_right - _pull(ray, bent[:count], right) <= 0:
+    if at_right - _sum_of_terms(ray, bent[:count], right) <= 0:
         return right
-    if at_left - _pull(ray, bent[:count], left) >= 0:
+    if at_left - _sum_of_terms(ray, bent[:count], left) >= 0:
         return left
     for _ in range(BISECTIONS):
         if right - left <= precision * right:
@@ -64,7 +64,7 @@ def minimise_along(ray: Ray, left: float, right: float, bent: Indices, precision
             share = at_left / (at_left - at_right) if at_left < at_right else 1.0
             return left + (right - left) * clip(share, 0.0, 1.0)
         middle, at_middle = (left + right) / 2, (at_left + at_right) / 2
-        if at_middle - _pull(ray, bent[:count], middle) > 0:
+        if at_middle - _sum_of_terms(ray, bent[:count], middle) > 0:
             right, at_right = middle, at_middle
         else:
             left, at_left = middle, at_middle
@@ -88,7 +88,7 @@ def _beta(ray: Ray, index: int, t: float) -> float:
 
 @inline
 def _ends(ray: Ray, index: int, left: float, right: float) -> tuple[float, float, bool]:
-    """A term at both ends of the bracket, and whether it is a straight line between them."""
+    """Return a term at both ends of the bracket, and whether it is straight between them."""
     i = np.uint64(index)
     first, last = _beta(ray, index, left), _beta(ray, index, right)
     inside = (min(first, last) > ray.lower[i]) & (max(first, last) < ray.upper[i])
@@ -96,7 +96,7 @@ def _ends(ray: Ray, index: int, left: float, right: float) -> tuple[float, float
 
 
 @inner
-def _pull(ray: Ray, some: Indices, t: float) -> float:
+def _sum_of_terms(ray: Ray, some: Indices, t: float) -> float:
     result = 0.0
     for k in range(len(some)):
         result += _beta(ray, some[k], t) * ray.direction[np.uint64(some[k])]
