@@ -9,8 +9,8 @@ from widemargin import SVC, LinearSVC
     [
         (LinearSVC(), Generated(3000, 10), "newton"),
         (LinearSVC(), Generated(3000, 20_000, stored=10), "coordinate descent"),
-        (LinearSVC(multi_class="ovo"), Generated(300, 10, 30, spread=0.2), "smo"),
-        (SVC(kernel="linear"), Generated(300, 10, 30, spread=0.2), "smo"),
+        (LinearSVC(multi_class="ovo"), Generated(300, 10, 30, spread=0.2), "stacked smo"),
+        (SVC(kernel="linear"), Generated(300, 10, 30, spread=0.2), "stacked smo"),
         (LinearSVC(multi_class="ovo", fit_intercept=False), Generated(60, 10, 6), "newton"),
         (LinearSVC(penalty="l1"), Generated(100, 10), "proximal newton"),
     ],

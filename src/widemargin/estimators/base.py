@@ -23,8 +23,8 @@ from widemargin.estimators.progress import progress_bar
 from widemargin.estimators.weights import check_weights
 from widemargin.models.base import Model, Reduction
 from widemargin.solvers.batch import Settings
-from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import WarmStart
+from widemargin.solvers.solutions import Solutions
 
 Class = TypeVar("Class", bound=type)
 
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
     """A model, and the solutions of the problems that it was made from."""
 
     model: Model
-    solutions: Sequence[Solution]
+    solutions: Solutions
     n_iter: int | NDArray[Any]
     margins: Floats | None = None  # of a classifier
     warnings: tuple[Warning, ...] = ()
@@ -118,19 +118,19 @@ class SupportVectorMachine(BaseEstimator):
                 settings = _settings(self, started, report, warm_start)
                 data = self._training_set(X, y, sample_weight, settings)
                 fit = self._solve(data._replace(folds=folds), settings)
-                self.solver_ = ", ".join(sorted({each.method for each in fit.solutions}))
+                self.solver_ = ", ".join(sorted(fit.solutions.methods))
                 if report is not None:
                     report(1.0, f"Solved by {self.solver_}.")
         except BaseException:  # a failed or interrupted fit leaves the estimator as it was
             self.__dict__ = before
             raise
         self.model_, self.n_iter_ = fit.model, fit.n_iter
-        self.objective_ = float(sum(each.certificate.primal for each in fit.solutions))
-        self.dual_gap_ = float(np.max([each.certificate.gap for each in fit.solutions]))
-        self.converged_ = all(each.converged for each in fit.solutions)
+        self.objective_ = float(fit.solutions.primals.sum())
+        self.dual_gap_ = float(fit.solutions.gaps.max())
+        self.converged_ = not fit.solutions.limits
         # A ν that leaves no margin has a warning of its own.
-        if short := [each for each in fit.solutions if not each.converged and each.limit != "nu"]:
-            return [*fit.warnings, ConvergenceWarning(_why_unconverged(self, short))]
+        if limits := fit.solutions.limits - {"nu"}:
+            return [*fit.warnings, ConvergenceWarning(_why_unconverged(self, limits))]
         return [*fit.warnings]
 
     def problem_scores(self, X: ArrayLike, then: Reduction | None = None) -> NDArray[Any]:
@@ -183,9 +183,8 @@ def _settings(
     )
 
 
-def _why_unconverged(svm: SupportVectorMachine, solutions: Sequence[Solution]) -> str:
+def _why_unconverged(svm: SupportVectorMachine, limits: frozenset[str]) -> str:
     """Name each cause: a parameter that set a limit, or rounding."""
-    limits = {each.limit for each in solutions}
     causes = [
         f"Solver terminated early ({limit}={getattr(svm, limit)})."
         if limit

@@ -1,7 +1,7 @@
 """Solve an estimator's problems under its kernel, and gather the solutions into a model."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -26,9 +26,10 @@ from widemargin.models.linear import LinearModel
 from widemargin.models.support import Support
 from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.choice import SvmType, kernel_solver
-from widemargin.solvers.problem import ScalingError, Solution
+from widemargin.solvers.interface import ProblemQueue, Solver
+from widemargin.solvers.problem import ScalingError
 from widemargin.solvers.reuse import WarmStart
-from widemargin.solvers.tasks import Solver, Tasks
+from widemargin.solvers.solutions import Solutions
 
 CACHE_SHARE = 0.25  # of the memory that the process may use, shared with sibling workers
 
@@ -62,42 +63,42 @@ class KernelFitter:
         return cls(svm_type, resolve_kernel(svm, data.X, data.weights), svm.cache_size)
 
     def fit_classes(
-        self, X: Matrix, problems: BinaryProblems, tasks: Tasks, settings: Settings
+        self, X: Matrix, problems: BinaryProblems, queue: ProblemQueue, settings: Settings
     ) -> Fit:
         """Solve a classifier's binary problems."""
-        solutions = self._solve(X, tasks, settings, problems.codes)
-        ids = np.concatenate([each.ids for each in solutions])
-        used = np.flatnonzero(np.bincount(ids))
+        solutions = self._solve(X, queue, settings, problems.codes)
+        used = np.flatnonzero(np.bincount(solutions.ids))
         used = used[np.argsort(problems.codes[used], kind="stable")]
         counts = np.bincount(problems.codes[used], minlength=problems.n_classes)
-        coefficients = _libsvm_layout(problems, solutions, ids, used)
+        coefficients = _libsvm_layout(problems, solutions, used)
         support = self._support(X, used, coefficients, counts, problems.coding.paired)
         weights = None
         if self.kernel == "linear":
-            weights = problems.spread_coefficients([each.weights for each in solutions])
-        model = self._model(support, problems.intercepts(solutions), weights)
-        iterations = problems.spread([each.iterations for each in solutions])
+            weights = problems.spread_coefficients(solutions.weights)
+        model = self._model(support, problems.spread_intercepts(solutions.intercepts), weights)
+        iterations = problems.spread(solutions.iterations)
         return Fit(model, solutions, iterations, problems.margins(solutions))
 
-    def fit_single(self, X: Matrix, task: Tasks, settings: Settings, level: float = 0.0) -> Fit:
+    def fit_single(
+        self, X: Matrix, queue: ProblemQueue, settings: Settings, level: float = 0.0
+    ) -> Fit:
         """Solve one problem, in which a row may have two variables. `level` joins the intercept."""
-        (solution,) = self._solve(X, task, settings, None)
+        solution = self._solve(X, queue, settings, None)
         beta = np.bincount(solution.ids, solution.beta).astype(np.float64)
         used = beta.nonzero()[0]
         support = self._support(X, used, beta[used][None], np.array([len(used)]), False)
-        weights = None if solution.weights is None else solution.weights[None]
-        intercepts = solution.intercepts + level
-        return Fit(self._model(support, intercepts, weights), [solution], solution.iterations)
+        model = self._model(support, solution.intercepts + level, solution.weights)
+        return Fit(model, solution, int(solution.iterations[0]))
 
     def _solve(
-        self, X: Matrix, tasks: Tasks, settings: Settings, codes: Indices | None
-    ) -> list[Solution]:
-        if (total := len(tasks.keys)) > 1 and (count := min(cluster_threads(), total)):
+        self, X: Matrix, queue: ProblemQueue, settings: Settings, codes: Indices | None
+    ) -> Solutions:
+        if (total := len(queue.keys)) > 1 and (count := min(cluster_threads(), total)):
             seconds = settings.deadline - time.monotonic()
             portable = replace(settings, threads=1, deadline=seconds, report=None, warm_start=None)  # type: ignore[arg-type]
-            shares = [tasks.take(slice(k, None, count)) for k in range(count)]
-            parts = spread(partial(self._solve_on_worker, portable), X, shares)
-            return [parts[k % count][k // count] for k in range(total)]
+            shares = [np.arange(k, total, count) for k in range(count)]
+            parts = spread(partial(self._solve_on_worker, portable), X, [*map(queue.take, shares)])
+            return Solutions.joined([*map(Solutions.within, parts, shares)])
         shared, budget = settings.warm_start.shared, cache_bytes(self.cache_size)
 
         def matrix() -> KernelMatrix:
@@ -106,7 +107,7 @@ class KernelFitter:
             if self.kernel == "precomputed":
                 return KernelMatrix.of_values(X)
             kernel = self.kernel if isinstance(self.kernel, Kernel) else Kernel("poly")
-            return shared.share(KernelMatrix.of_rows(X, kernel), budget, tasks.sizes, codes)
+            return shared.share(KernelMatrix.of_rows(X, kernel), budget, queue.sizes, codes)
 
         def solver() -> Solver:
             each = budget // min(settings.threads, total)
@@ -114,12 +115,12 @@ class KernelFitter:
                 self.svm_type, matrix, each, X if self.kernel == "linear" else None
             )
 
-        return solve_all(shared.solver(solver), tasks, settings)
+        return solve_all(shared.solver(solver), queue, settings)
 
-    def _solve_on_worker(self, settings: Settings, X: Matrix, tasks: Tasks) -> list[Solution]:
+    def _solve_on_worker(self, settings: Settings, X: Matrix, queue: ProblemQueue) -> Solutions:
         deadline = time.monotonic() + settings.deadline  # a worker has a clock of its own
         own = replace(settings, deadline=deadline, warm_start=WarmStart())
-        return self._solve(X, tasks, own, None)
+        return self._solve(X, queue, own, None)
 
     def _support(
         self, X: Any, used: Indices, coefficients: Floats, counts: Indices, paired: bool
@@ -170,17 +171,15 @@ def as_vectors(rows: Matrix) -> Matrix:
     return np.ascontiguousarray(rows, dtype=np.float64)
 
 
-def _libsvm_layout(
-    problems: BinaryProblems, solutions: Sequence[Solution], ids: Indices, used: Indices
-) -> Floats:
+def _libsvm_layout(problems: BinaryProblems, solutions: Solutions, used: Indices) -> Floats:
     """Return the coefficients of the `used` rows, as `Support` describes them."""
     column, paired = np.empty(len(problems.codes), np.intp), problems.coding.paired
     column[used] = np.arange(len(used))
-    rows = np.repeat(np.arange(len(solutions)), [len(each.ids) for each in solutions])
+    rows, ids = solutions.owners, solutions.ids
     if paired:
         own = problems.codes[ids]
         other = problems.sides[problems.solved].sum(axis=1)[rows] - own
         rows = other - (other > own)
-    beta = np.zeros((problems.n_classes - 1 if paired else len(solutions), len(used)))
-    beta[rows, column[ids]] = np.concatenate([each.beta for each in solutions])
+    beta = np.zeros((problems.n_classes - 1 if paired else len(solutions.places), len(used)))
+    beta[rows, column[ids]] = solutions.beta
     return beta if paired else problems.spread_coefficients(beta)

@@ -18,7 +18,8 @@ from widemargin.models.linear import LinearModel
 from widemargin.solvers.batch import Settings, solve_all, with_limit
 from widemargin.solvers.choice import linear_solver
 from widemargin.solvers.chunked.solver import solve_in_passes
-from widemargin.solvers.problem import Solution, classification
+from widemargin.solvers.problem import classification
+from widemargin.solvers.solutions import Solutions
 
 
 @with_parameters
@@ -53,12 +54,18 @@ def fit_linear(
         solutions = _solve_in_passes(X, problems, float(svm.C), squared, intercept, settings)
     else:
         make = partial(linear_solver, X, intercept, getattr(svm, "penalty", "l2"))
-        tasks = problems.tasks(partial(classification, C=float(svm.C), squared=squared))
-        solutions = solve_all(settings.warm_start.shared.solver(make), tasks, settings)
-    weights = problems.spread_coefficients([each.weights for each in solutions])
-    model = LinearModel(weights=weights, intercepts=problems.intercepts(solutions))
-    iterations = max(each.iterations for each in solutions)
-    return Fit(model, solutions, iterations, problems.margins(solutions))
+        queue = problems.queue(partial(classification, C=float(svm.C), squared=squared))
+        solutions = solve_all(settings.warm_start.shared.solver(make), queue, settings)
+    return linear_fit_of(problems, solutions)
+
+
+def linear_fit_of(problems: BinaryProblems, solutions: Solutions) -> Fit:
+    """Gather the solutions of a classifier's binary problems into a `LinearModel`."""
+    weights = np.ascontiguousarray(problems.spread_coefficients(solutions.weights))
+    model = LinearModel(
+        weights=weights, intercepts=problems.spread_intercepts(solutions.intercepts)
+    )
+    return Fit(model, solutions, int(solutions.iterations.max()), problems.margins(solutions))
 
 
 def _solve_in_passes(
@@ -68,7 +75,7 @@ def _solve_in_passes(
     squared: bool,
     intercept: bool,
     settings: Settings,
-) -> list[Solution]:
+) -> Solutions:
     def tell(passes: int, gap: float) -> None:
         if settings.report is not None:
             done = math.log(min(max(gap, settings.tol), 1)) / math.log(min(settings.tol, 0.5))
@@ -79,7 +86,7 @@ def _solve_in_passes(
     with settings.team() as team, single_threaded_blas():
         control = replace(settings.control(team), report=None)  # `tell` reports by the pass
         solutions = solve_in_passes(chunks, rows.census, sides, squared, intercept, control, tell)
-    return [with_limit(each, control) for each in solutions]
+    return Solutions.of([with_limit(each, control) for each in solutions])
 
 
 def _needs_memory(svm: LinearClassifier) -> str:

@@ -17,8 +17,8 @@ from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule, 
 from widemargin.models.linear import LinearModel
 from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.choice import linear_solver
+from widemargin.solvers.interface import ProblemQueue
 from widemargin.solvers.joint.problem import JointProblem
-from widemargin.solvers.tasks import Tasks
 
 
 @with_parameters
@@ -103,14 +103,14 @@ def _fit_jointly(
     ids = np.flatnonzero(problems.weights > 0)
     places = problems.weighted.cumsum() - 1  # among the classes that have weight
     codes, cost = places[problems.codes[ids]], C * problems.weights[ids]
-    task = Tasks.lone(JointProblem(ids, codes, cost, int(places[-1]) + 1, intercept))
+    queue = ProblemQueue.lone(JointProblem(ids, codes, cost, int(places[-1]) + 1, intercept))
     solver = settings.warm_start.shared.solver(partial(linear_solver, X, intercept, joint=True))
-    (solution,) = solve_all(solver, task, settings)
-    w, b = np.asarray(solution.weights), solution.intercepts
+    solution = solve_all(solver, queue, settings)
+    w, b = np.asarray(solution.weights)[0], solution.intercepts
     if problems.n_classes == 2:
         model = LinearModel(weights=w[1:] - w[:1], intercepts=b[1:] - b[:1])
     else:
         w = problems.spread_coefficients(w)
         model = LinearModel(weights=w, intercepts=problems.spread_intercepts(b))
     with np.errstate(divide="ignore"):
-        return Fit(model, [solution], solution.iterations, 2 / pdist(w))
+        return Fit(model, solution, int(solution.iterations[0]), 2 / pdist(w))

@@ -1,6 +1,6 @@
 """Code labels as classes, and classes as binary problems."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,8 +10,9 @@ from sklearn.utils.validation import column_or_1d
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.models.coding import REST, ClassCoding
-from widemargin.solvers.problem import DualProblem, Solution
-from widemargin.solvers.tasks import Stack, Tasks
+from widemargin.solvers.interface import ProblemQueue, Stack
+from widemargin.solvers.problem import DualProblem
+from widemargin.solvers.solutions import Solutions
 
 # Rows, their signs or targets, and their weights go in; a problem comes out.
 Formulation: TypeAlias = Callable[[Indices, Floats, Floats], DualProblem]
@@ -91,8 +92,8 @@ class BinaryProblems:
         other = np.where(negative == REST, self.totals.sum() - own, self.totals[negative])
         return int(self.solved[(np.minimum(own, other) / (own + other)).argmin()])
 
-    def tasks(self, formulate: Formulation, *, by_sign: bool = False) -> Tasks:
-        """Return a task for each of the `solved` problems.
+    def queue(self, formulate: Formulation, *, by_sign: bool = False) -> ProblemQueue:
+        """Return the queue of the `solved` problems.
 
         A pair has its positive rows first, as do all problems `by_sign`. `formulate` may get the
         rows of many pairs at once.
@@ -109,7 +110,7 @@ class BinaryProblems:
             return formulate(used[order], signs[order], used_weights[order])
 
         if not self.coding.paired:
-            return Tasks(np.full(len(keys), len(used)), keys, build)
+            return ProblemQueue(np.full(len(keys), len(used)), keys, build)
         by_class = used[used_codes.astype(np.int16).argsort(kind="stable")]
         counts = np.bincount(used_codes, minlength=self.n_classes)
         class_ends = counts.cumsum()
@@ -125,7 +126,9 @@ class BinaryProblems:
             return Stack(whole, starts, splits)
 
         sizes = counts[self.sides[keys]].sum(axis=1)
-        return Tasks(sizes, keys, lambda key: build_stack(np.array([key])).whole, build_stack)
+        return ProblemQueue(
+            sizes, keys, lambda key: build_stack(np.array([key])).whole, build_stack
+        )
 
     def spread(self, values: Any, blank: float = 0) -> NDArray[Any]:
         """Put the solved problems' values in their places among all, and `blank` in the others."""
@@ -153,11 +156,7 @@ class BinaryProblems:
         result[self.solved] = intercepts
         return result
 
-    def intercepts(self, solutions: Sequence[Solution]) -> Floats:
-        """Return the b of every problem, given the solutions of the solved ones."""
-        return self.spread_intercepts([each.intercepts[0] for each in solutions])
-
-    def margins(self, solutions: Sequence[Solution]) -> Floats:
+    def margins(self, solutions: Solutions) -> Floats:
         """Return the width 2/‖w‖ of every problem's margin."""
         with np.errstate(divide="ignore"):
-            return self.spread(2 / np.sqrt([each.squared_norm for each in solutions]), np.inf)
+            return self.spread(2 / np.sqrt(solutions.squared_norms), np.inf)

@@ -11,9 +11,9 @@ from widemargin.estimators.base import Fit, SupportVectorMachine, TrainingSet, w
 from widemargin.estimators.chunked import lazy
 from widemargin.estimators.kernel_fit import KernelFitter, KernelParameters
 from widemargin.solvers.batch import Settings
+from widemargin.solvers.interface import ProblemQueue
 from widemargin.solvers.problem import one_class
 from widemargin.solvers.reuse import WarmStart
-from widemargin.solvers.tasks import Tasks
 
 
 @with_parameters
@@ -65,5 +65,5 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine, KernelParameters):
 
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
         ids = np.flatnonzero(data.weights > 0)
-        task = Tasks.lone(one_class(ids, data.weights[ids], float(self.nu)))
-        return KernelFitter.of(self, "one_class", data).fit_single(data.X, task, settings)
+        queue = ProblemQueue.lone(one_class(ids, data.weights[ids], float(self.nu)))
+        return KernelFitter.of(self, "one_class", data).fit_single(data.X, queue, settings)

@@ -20,6 +20,7 @@ from widemargin.estimators.calibration import calibrated
 from widemargin.estimators.classifier import Classifier, is_on, known_codes
 from widemargin.estimators.folds import hold_out
 from widemargin.estimators.inputs import check_batch
+from widemargin.estimators.linear_fit import linear_fit_of
 from widemargin.estimators.multiclass import BinaryProblems, encode
 from widemargin.estimators.parameters import (
     AUTO,
@@ -315,11 +316,8 @@ class SGDSVC(Classifier, LinearAttributes):
             result = minimise(data.X, labels, totals, schedule, settings.control(team), validate)
         self.__dict__.setdefault("history_", result.history)  # calibration's refits come later
         trained = BinaryProblems(problems.coding, codes, costs, np.ones(problems.n_classes))
-        tasks = trained.tasks(partial(classification, C=1.0))
-        solutions = certify(data.X, tasks, result, schedule, settings)
-        weights = problems.spread_coefficients([each.weights for each in solutions])
-        model = LinearModel(weights=weights, intercepts=problems.intercepts(solutions))
-        return Fit(model, solutions, solutions[0].iterations, problems.margins(solutions))
+        queue = trained.queue(partial(classification, C=1.0))
+        return linear_fit_of(problems, certify(data.X, queue, result, schedule, settings))
 
     def _schedule(self, n_rows: int) -> Schedule:
         rate, decay = (

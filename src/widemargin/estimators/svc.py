@@ -120,8 +120,8 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     def _solve_problems(
         self, data: TrainingSet, problems: BinaryProblems, settings: Settings
     ) -> Fit:
-        tasks = problems.tasks(partial(classification, C=float(self.C)))
-        return KernelFitter.of(self, "c_svc", data).fit_classes(data.X, problems, tasks, settings)
+        queue = problems.queue(partial(classification, C=float(self.C)))
+        return KernelFitter.of(self, "c_svc", data).fit_classes(data.X, problems, queue, settings)
 
 
 @with_parameters
@@ -144,9 +144,10 @@ class NuSVC(KernelClassifier):
 
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
         fit = super()._solve(data, settings)
-        if empty := sum(len(solution.ids) == 0 for solution in fit.solutions):
+        count = len(fit.solutions.places)
+        if empty := count - len(set(fit.solutions.owners.tolist())):
             warning = ConvergenceWarning(
-                f"nu is too small for {empty} of the {len(fit.solutions)} binary problems: their "
+                f"nu is too small for {empty} of the {count} binary problems: their "
                 "classes overlap by more than that share, or their margin is too thin for "
                 "float64, so the model scores every row 0. Raise nu, or use another kernel or "
                 "gamma."
@@ -157,6 +158,6 @@ class NuSVC(KernelClassifier):
     def _solve_problems(
         self, data: TrainingSet, problems: BinaryProblems, settings: Settings
     ) -> Fit:
-        tasks = problems.tasks(partial(nu_classification, nu=float(self.nu)), by_sign=True)
-        tasks.build(problems.least_balanced())  # refuses an infeasible ν before any kernel value
-        return KernelFitter.of(self, "nu_svc", data).fit_classes(data.X, problems, tasks, settings)
+        queue = problems.queue(partial(nu_classification, nu=float(self.nu)), by_sign=True)
+        queue.build(problems.least_balanced())  # refuses an infeasible ν before any kernel value
+        return KernelFitter.of(self, "nu_svc", data).fit_classes(data.X, problems, queue, settings)

@@ -27,8 +27,8 @@ from widemargin.estimators.parameters import POSITIVE_OR_INFINITE, RULES, Rule, 
 from widemargin.models.linear import LinearModel
 from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.choice import linear_solver
+from widemargin.solvers.interface import ProblemQueue
 from widemargin.solvers.problem import LARGEST_COST, ScalingError, nu_regression, regression
-from widemargin.solvers.tasks import Tasks
 
 
 @with_parameters
@@ -66,9 +66,11 @@ class SVR(Regressor, KernelParameters):
     epsilon: float = 0.1
 
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
-        task, level = _task(data, partial(regression, C=float(self.C), epsilon=float(self.epsilon)))
+        queue, level = _queue(
+            data, partial(regression, C=float(self.C), epsilon=float(self.epsilon))
+        )
         fitter = KernelFitter.of(self, "hard_svr" if math.isinf(self.C) else "epsilon_svr", data)
-        return _with_targets(fitter.fit_single(data.X, task, settings, level), data)
+        return _with_targets(fitter.fit_single(data.X, queue, settings, level), data)
 
 
 @with_parameters
@@ -89,9 +91,9 @@ class NuSVR(Regressor, KernelParameters):
     nu: float = 0.5
 
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:
-        task, level = _task(data, partial(nu_regression, C=float(self.C), nu=float(self.nu)))
+        queue, level = _queue(data, partial(nu_regression, C=float(self.C), nu=float(self.nu)))
         fitter = KernelFitter.of(self, "nu_svr", data)
-        return _with_targets(fitter.fit_single(data.X, task, settings, level), data)
+        return _with_targets(fitter.fit_single(data.X, queue, settings, level), data)
 
 
 @with_parameters
@@ -132,12 +134,12 @@ class LinearSVR(Regressor, LinearAttributes):
         formulate = partial(
             regression, C=float(self.C), epsilon=float(self.epsilon), squared=squared
         )
-        task, level = _task(data, formulate, intercept)
+        queue, level = _queue(data, formulate, intercept)
         solver = settings.warm_start.shared.solver(partial(linear_solver, data.X, intercept))
-        (solution,) = solve_all(solver, task, settings)
-        weights, self.total_weight_ = np.asarray(solution.weights)[None], float(data.weights.sum())
+        solution = solve_all(solver, queue, settings)
+        weights, self.total_weight_ = np.asarray(solution.weights), float(data.weights.sum())
         model = LinearModel(weights=weights, intercepts=solution.intercepts + level)
-        return Fit(model, [solution], solution.iterations)
+        return Fit(model, solution, int(solution.iterations[0]))
 
 
 def _with_targets(fit: Fit, data: TrainingSet) -> Fit:
@@ -147,11 +149,13 @@ def _with_targets(fit: Fit, data: TrainingSet) -> Fit:
     return fit._replace(model=replace(model, support=replace(model.support, targets=targets)))
 
 
-def _task(data: TrainingSet, formulate: Formulation, intercept: bool = True) -> tuple[Tasks, float]:
+def _queue(
+    data: TrainingSet, formulate: Formulation, intercept: bool = True
+) -> tuple[ProblemQueue, float]:
     """Return the problem on targets less their mean, which keeps their digits, and that mean."""
     ids = np.flatnonzero(data.weights > 0)
     targets = check_array(data.y, dtype=np.float64, ensure_2d=False, input_name="y")[ids]
     if np.abs(targets).max() > LARGEST_COST:
         raise ScalingError
     level = float(np.average(targets, weights=data.weights[ids])) if intercept else 0.0
-    return Tasks.lone(formulate(ids, targets - level, data.weights[ids])), level
+    return ProblemQueue.lone(formulate(ids, targets - level, data.weights[ids])), level

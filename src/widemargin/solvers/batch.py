@@ -1,20 +1,21 @@
 """Solve the binary problems of one fit: on threads, within one time limit."""
 
+import itertools
 import math
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from widemargin.compute.arrays import Indices
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import ProblemQueue, Solver
 from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import WarmStart
-from widemargin.solvers.tasks import Solver, Tasks
+from widemargin.solvers.solutions import Solutions
 
 STACK_WORK = 6e6  # cycles in one stack: enough to hide the Python around it
 GIVING_UP_WORK = 5e5  # cycles of Python that a problem takes even if its time is up
@@ -43,11 +44,13 @@ class Settings:
         return Control(self.tol, team, self.max_iter, self.deadline, self.seed, self.report)
 
 
-def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution]:
-    """Solve each task. Threads take whole problems, or share one if there are few."""
-    batch = _Batch(solver, tasks, settings)
-    batch.solve_stacked()
-    waiting = [k for k, solution in enumerate(batch.solutions) if solution is None]
+def solve_all(solver: Solver, queue: ProblemQueue, settings: Settings) -> Solutions:
+    """Solve each problem. Threads take whole problems, or share one if there are few."""
+    batch, unsolved = _Batch(solver, queue, settings), np.ones(len(queue.keys), bool)
+    parts = batch.solve_stacked()
+    for part in parts:
+        unsolved[part.places] = False
+    waiting = rest = np.flatnonzero(unsolved).tolist()
     # Under a time limit every problem first gets its share. Any time left goes to the rest.
     while waiting:
         with single_threaded_blas():
@@ -56,7 +59,9 @@ def solve_all(solver: Solver, tasks: Tasks, settings: Settings) -> list[Solution
         if len(cut_short) == len(waiting) or time.monotonic() >= settings.deadline:
             break
         waiting = cut_short
-    return batch.solutions
+    if rest:
+        parts.append(Solutions.of([batch.solutions[k] for k in rest]).within(np.array(rest)))
+    return Solutions.joined(parts)
 
 
 def with_limit(solution: Solution, control: Control) -> Solution:
@@ -69,42 +74,45 @@ def with_limit(solution: Solution, control: Control) -> Solution:
 
 
 class _Batch:
-    def __init__(self, solver: Solver, tasks: Tasks, settings: Settings) -> None:
-        self.solver, self.tasks, self.settings = solver, tasks, settings
-        self._sizes: list[int] = tasks.sizes.tolist()
-        self.solutions: list[Any] = [None] * len(self._sizes)
+    def __init__(self, solver: Solver, queue: ProblemQueue, settings: Settings) -> None:
+        self.solver, self.queue, self.settings = solver, queue, settings
+        self._sizes: list[int] = queue.sizes.tolist()
+        self.solutions: dict[int, Solution] = {}  # of those that are solved one by one
         self._shares, self._size = [0.0] * len(self._sizes), sum(self._sizes)
         self._done = 0.0
         self._lock = threading.Lock()
 
-    def solve_stacked(self) -> None:
+    def solve_stacked(self) -> list[Solutions]:
         """Try the solver's shortcut on the small problems."""
-        settings, work = self.settings, self.solver.stacked_work(self.tasks.sizes)
-        unwanted = self.tasks.sizes < settings.warm_start.memory.wants
+        settings, work = self.settings, self.solver.stacked_work(self.queue.sizes)
+        unwanted = self.queue.sizes < settings.warm_start.memory.wants
         small = np.flatnonzero((work < np.inf) & unwanted)
         if len(small) == 0:
-            return
+            return []
         # By powers of two, so that the problems of one stack are alike.
         small = small[np.argsort(-np.frexp(work[small])[1], kind="stable")]
 
-        def solve_stack(places: Indices) -> int:
+        def solve_stack(places: Indices) -> list[Solutions]:
             if time.monotonic() >= settings.deadline and work[places].mean() > GIVING_UP_WORK:
-                return 0
-            found = self.solver.solve_stack(self.tasks.stack(places), settings.control(team))
-            for k, solution in zip(places.tolist(), found, strict=True):
-                self.solutions[k] = solution
-                if solution and settings.report is not None:
+                return []
+            stack = self.queue.stack(places)
+            found = self.solver.solve_stack(stack, settings.control(team)).within(places)
+            if settings.report is not None:
+                for k in found.places.tolist():
                     self._report(k, 1.0)
-            return sum(map(bool, found))
+            return [found]
 
         with settings.team() as team:
+            tried = []
             if len(small) > 2 * TRIED_FIRST and work[small].sum() > STACK_WORK:
                 sample = slice(None, None, len(small) // TRIED_FIRST + 1)
-                if 2 * solve_stack(small[sample]) < len(small[sample]):
-                    return  # most are hard, so the attempts would be wasted
+                tried = solve_stack(small[sample])
+                if not tried or 2 * len(tried[0].places) < len(small[sample]):
+                    return tried  # most are hard, so the attempts would be wasted
                 small = np.delete(small, sample)
             cuts = np.flatnonzero(np.diff(work[small].cumsum() // STACK_WORK)) + 1
-            team.map(solve_stack, np.split(small, cuts) if len(cuts) else [small])
+            stacks = team.map(solve_stack, np.split(small, cuts) if len(cuts) else [small])
+            return [*tried, *itertools.chain.from_iterable(stacks)]
 
     def solve(self, chosen: list[int]) -> None:
         settings = self.settings
@@ -114,7 +122,7 @@ class _Batch:
 
         def solve_one(k: int) -> None:
             nonlocal unstarted
-            size, key, now = self._sizes[k], int(self.tasks.keys[k]), time.monotonic()
+            size, key, now = self._sizes[k], int(self.queue.keys[k]), time.monotonic()
             with self._lock:
                 share = min(1.0, team.size * size / unstarted)
                 unstarted -= size
@@ -123,10 +131,10 @@ class _Batch:
             with team.subteam(threads // team.size) as helpers:
                 control = replace(settings.control(helpers), deadline=deadline, report=report)
                 solution = settings.warm_start.memory.solve(
-                    key, self.solver, self.tasks.build(key), control
+                    key, self.solver, self.queue.build(key), control
                 )
             solution = with_limit(solution._replace(scores=None), control)
-            earlier = self.solutions[k]
+            earlier = self.solutions.get(k)
             if earlier is None or solution.converged or _better(solution, earlier):
                 self.solutions[k] = solution
             if report is not None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Indices, Matrix
 from widemargin.kernels.matrix import KernelMatrix
+from widemargin.solvers.interface import Solver
 from widemargin.solvers.joint.solver import JointSolver
 from widemargin.solvers.kernel.centred import LinearKernelSolver
 from widemargin.solvers.kernel.solver import KernelSolver
@@ -22,7 +23,6 @@ from widemargin.solvers.linear.lasso import LassoSolver
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.linear.stack import step_work
 from widemargin.solvers.linear.stopping import Route
-from widemargin.solvers.tasks import Solver
 
 # LIBSVM's five formulations, and regression that allows no error.
 SvmType: TypeAlias = Literal["c_svc", "nu_svc", "epsilon_svr", "hard_svr", "nu_svr", "one_class"]

@@ -12,9 +12,9 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import Team
 from widemargin.kernels.matrix import STORED_WORK, KernelMatrix
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Solver
 from widemargin.solvers.linear.objectives import restore_balance
 from widemargin.solvers.problem import DUST, DualProblem, Solution
-from widemargin.solvers.tasks import Solver
 
 WORTH_STORING = 2.5  # cycles for a kernel value above which many fits had better read it
 STORED_ROWS = 4000  # for one fit; with the root of their number, this bounds a stored matrix

@@ -12,6 +12,7 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers import problem as formulations
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Stack
 from widemargin.solvers.kernel import precision, subproblem
 from widemargin.solvers.kernel.certificate import Rounding
 from widemargin.solvers.kernel.newton import minimise_free
@@ -20,7 +21,7 @@ from widemargin.solvers.kernel.solver import KernelSolver
 from widemargin.solvers.kernel.state import DualState, slack, violation
 from widemargin.solvers.kernel.stopping import CONTINUE, CONVERGED, StopRule, Target, assess
 from widemargin.solvers.kernel.working_set import WorkingSet, choose_active
-from widemargin.solvers.tasks import Stack
+from widemargin.solvers.solutions import Solutions
 
 GAMMA = 0.25
 
@@ -66,12 +67,13 @@ def test_both_routes_bracket_a_general_minimiser(formulation):
     X, problem, K = sample(30, formulation)
     solver = KernelSolver(KernelMatrix.of_rows(X, Kernel("rbf", GAMMA)), 2**24)
     control, optimum = Control(1e-7, Team(1)), -general_minimum(problem, K)
-    alone, (stacked,) = solver(problem, control), solver.solve_stack(Stack.of([problem]), control)
-    assert (alone.method, stacked.method) == ("smo", "stacked smo")
-    for solution in (alone, stacked):
-        assert solution.converged
-        assert solution.certificate.dual == pytest.approx(optimum, rel=1e-8)
-        assert solution.certificate.primal == pytest.approx(optimum, rel=1e-5)
+    alone = Solutions.of([solver(problem, control)])
+    stacked = solver.solve_stack(Stack.of([problem]), control)
+    assert (alone.methods, stacked.methods) == ({"smo"}, {"stacked smo"})
+    for solutions in (alone, stacked):
+        assert not solutions.limits
+        assert solutions.duals.tolist() == [pytest.approx(optimum, rel=1e-8)]
+        assert solutions.primals.tolist() == [pytest.approx(optimum, rel=1e-5)]
 
 
 def state_at(problem, K, beta):

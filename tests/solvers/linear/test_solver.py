@@ -14,11 +14,11 @@ from widemargin.compute import working_copy
 from widemargin.compute.threads import Team
 from widemargin.solvers.choice import LinearCosts
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Stack
 from widemargin.solvers.linear.design import DesignMatrix
 from widemargin.solvers.linear.solver import LinearSolver
 from widemargin.solvers.linear.stopping import Route
 from widemargin.solvers.problem import classification, regression
-from widemargin.solvers.tasks import Stack
 
 EPOCHS = {"coordinate descent": math.inf, "newton": 0}
 
@@ -98,20 +98,24 @@ def test_a_stack_solves_each_of_its_problems(form, squared):
         for ids in pairs
     ]
     solutions = solver_for(form(X)).solve_stack(Stack.of(problems), Control(1e-8, Team(1)))
-    for problem, solution in zip(problems, solutions, strict=True):
-        margins = -problem.linear * (X[problem.ids] @ solution.weights + solution.intercepts)
-        loss = problem.cost @ np.maximum(1 - margins, 0) ** (1 + squared)
-        assert solution.certificate.primal == pytest.approx(solution.squared_norm / 2 + loss)
-        assert_allclose(solution.certificate[:2], optimum(X - X[0], problem), rtol=1e-6)
-        assert_allclose(solution.beta @ X[solution.ids], solution.weights, atol=1e-9)
+    assert solutions.places.tolist() == [0, 1, 2, 3]
+    for k, (problem, w) in enumerate(zip(problems, solutions.weights, strict=True)):
+        margins = -problem.linear * (X[problem.ids] @ w + solutions.intercepts[k])
+        loss, own = (
+            problem.cost @ np.maximum(1 - margins, 0) ** (1 + squared),
+            solutions.owners == k,
+        )
+        assert solutions.primals[k] == pytest.approx(w @ w / 2 + loss)
+        assert solutions.duals[k] == pytest.approx(optimum(X - X[0], problem))
+        assert_allclose(solutions.beta[own] @ X[solutions.ids[own]], w, atol=1e-9)
+    assert solutions.gaps.max() <= 1e-8
 
 
 def test_a_stack_leaves_a_hard_problem_to_the_general_solver():
     X, y = blobs(200, 3, 2, distance=0)
-    problems = [problem_on(y, "classes", False, C) for C in (1e-3, 1e9)]
-    easy, hard = solver_for(X).solve_stack(Stack.of(problems), Control(1e-4, Team(1)))
-    assert easy.converged
-    assert hard is None
+    problems = [problem_on(y, "classes", False, C) for C in (1e9, 1e-3)]
+    solutions = solver_for(X).solve_stack(Stack.of(problems), Control(1e-4, Team(1)))
+    assert {*solutions.places} == {*solutions.owners} == {1}
 
 
 @pytest.mark.parametrize("max_iter", [2, math.inf])

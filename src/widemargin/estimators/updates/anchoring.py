@@ -25,8 +25,9 @@ from widemargin.estimators.updates.batch import Batch, stacked
 from widemargin.models.coding import REST
 from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.choice import linear_solver
-from widemargin.solvers.problem import Solution, classification, regression
-from widemargin.solvers.tasks import Tasks
+from widemargin.solvers.interface import ProblemQueue
+from widemargin.solvers.problem import classification, regression
+from widemargin.solvers.solutions import Solutions
 
 # A loss bends where rows meet the margin, and the more its scores spread, the fewer of them do.
 CURVATURE, LEAST_SPREAD = 0.6, 0.3
@@ -50,8 +51,8 @@ def anchored(svm: Any, new: Batch, *, hold_level: bool) -> Any:
             if isinstance(svm, Classifier):
                 part = part.scaled(svm.class_weight_[new.y[rows]])
             solution = _solve(svm, part, scores[rows, k], old_weight, hold_level)
-            changes[k], shifts[k] = solution.weights, solution.intercepts.mean()
-            solutions.append(solution)
+            changes[k], shifts[k] = np.asarray(solution.weights)[0], solution.intercepts[0]
+            solutions.append(solution.within(np.array([k])))
     result, model = copy.copy(svm), replace(model, intercepts=model.intercepts + shifts)
     if isinstance(svm, NystroemSVC):
         coefficients = model.support.coefficients + changes @ whitening.T
@@ -64,11 +65,10 @@ def anchored(svm: Any, new: Batch, *, hold_level: bool) -> Any:
     if isinstance(svm, Classifier):
         with np.errstate(divide="ignore"):
             result.margin_ = 2 / np.sqrt(squares)
-    result.objective_ = float(sum(each.certificate.primal for each in solutions))
-    result.n_iter_ = max(each.iterations for each in solutions)
-    result.dual_gap_ = max(each.certificate.gap for each in solutions)
-    result.converged_ = all(each.converged for each in solutions)
-    result.solver_ = ", ".join(sorted({f"anchored {each.method}" for each in solutions}))
+    solved = Solutions.joined(solutions)
+    result.objective_, result.dual_gap_ = float(solved.primals.sum()), float(solved.gaps.max())
+    result.n_iter_, result.converged_ = int(solved.iterations.max()), not solved.limits
+    result.solver_ = ", ".join(sorted(f"anchored {method}" for method in solved.methods))
     return result
 
 
@@ -82,7 +82,7 @@ def _members(svm: Any, new: Batch, k: int) -> tuple[Any, Floats, float]:
     return rows, np.where(new.y[rows] == positive, 1.0, -1.0), svm.class_totals_[classes].sum()
 
 
-def _solve(svm: Any, new: Batch, scores: Floats, old_weight: float, hold_level: bool) -> Solution:
+def _solve(svm: Any, new: Batch, scores: Floats, old_weight: float, hold_level: bool) -> Solutions:
     """Solve one problem for the change of w and b, on columns that are divided by √λ."""
     X, n, C = new.X, len(new), float(svm.C)
     squared = getattr(svm, "loss", "").startswith("squared")
@@ -107,7 +107,7 @@ def _solve(svm: Any, new: Batch, scores: Floats, old_weight: float, hold_level: 
     settings = Settings(svm.tol if hasattr(svm, "loss") else TOL, thread_count(svm.n_jobs))
     X = stacked([X, np.array([z, z])]) @ sp.diags_array(scales)
     solver = linear_solver(X, bool(getattr(svm, "fit_intercept", True)))
-    (solution,) = solve_all(solver, Tasks.lone(problem._replace(linear=linear)), settings)
+    solution = solve_all(solver, ProblemQueue.lone(problem._replace(linear=linear)), settings)
     return solution._replace(weights=solution.weights * scales)
 
 

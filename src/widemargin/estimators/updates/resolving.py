@@ -19,9 +19,9 @@ from widemargin.estimators.svr import SVR, NuSVR
 from widemargin.estimators.updates.batch import Batch, joined
 from widemargin.models.support import Support
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Solver
 from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import WORTH_STARTING, Memory, WarmStart
-from widemargin.solvers.tasks import Solver
 
 VIOLATION = 0.02  # of the scores' unit: a support vector beyond this is sure to be at its bound
 _SOLVED = ("objective_", "dual_gap_", "converged_", "n_iter_", "solver_", "margin_")

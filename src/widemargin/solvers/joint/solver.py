@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Solver
 from widemargin.solvers.joint.newton import JointNewton
 from widemargin.solvers.joint.problem import JointProblem, certify
 from widemargin.solvers.joint.sequential import SequentialDual
 from widemargin.solvers.linear.design import DesignMatrix
 from widemargin.solvers.linear.stopping import Route, StopRule, minimise, tolerance
 from widemargin.solvers.problem import LARGEST_COST, ScalingError, Solution
-from widemargin.solvers.tasks import Solver
 
 
 class JointSolver(Solver):

@@ -7,7 +7,6 @@ optimises one working set at a time by `smo`, `subproblem` shrinks and calls on 
 
 import math
 import threading
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +16,7 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.kernels.cache import WORTH_CACHING, RowCache
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Solver, Stack
 from widemargin.solvers.kernel import stacked
 from widemargin.solvers.kernel.certificate import Summary
 from widemargin.solvers.kernel.precision import MixedPrecision
@@ -34,7 +34,7 @@ from widemargin.solvers.kernel.stopping import (
 from widemargin.solvers.kernel.subproblem import Run
 from widemargin.solvers.kernel.working_set import WorkingSet
 from widemargin.solvers.problem import LOOSEST_GAP, Certificate, DualProblem, ScalingError, Solution
-from widemargin.solvers.tasks import Solver, Stack
+from widemargin.solvers.solutions import Solutions
 
 LARGEST_SIZE = 2048  # of a working set; its tile takes 16 MB
 MANY_PROBLEMS = 10  # problems of several working sets are only stacked if they are this many
@@ -91,7 +91,7 @@ class KernelSolver(Solver):
         wanted = ((sizes <= USUAL_SIZE) | by_rounds) & (work < stacked.PATIENCE)
         return np.where(wanted, work, np.inf)
 
-    def solve_stack(self, stack: Stack, control: Control) -> Sequence[Solution | None]:
+    def solve_stack(self, stack: Stack, control: Control) -> Solutions:
         """Solve the problems that SMO alone finishes quickly: in float32, or else in float64."""
         matrix, count = self._matrix, len(stack.splits)
         states = DualState.at_start(stack.whole, np.empty(len(stack.whole.ids)))
@@ -101,16 +101,24 @@ class KernelSolver(Solver):
         if matrix.refine is not None and stacked.WAITING in outcomes:
             self._run_stack(stack, states, self._float64_matrix, control, results)
 
-        support = np.flatnonzero(states.beta)
-        ids, beta = states.ids[support], states.beta[support]
-        cuts = support.searchsorted(stack.starts).tolist()
-        rows = zip(cuts, cuts[1:], *(column.tolist() for column in results), strict=False)
-        return [
-            _solution(summary, CONVERGED, ids[start:stop], beta[start:stop], steps, "stacked smo")
-            if outcome == stacked.SOLVED
-            else None
-            for start, stop, outcome, steps, summary in rows
-        ]
+        solved = outcomes == stacked.SOLVED
+        intercepts, rho, squared_norms, primals, duals, floors = results.summaries[solved].T
+        owners, ids, beta = stack.support(states.beta, solved)
+        sizes = np.maximum(np.maximum(np.abs(primals), np.abs(duals)), floors)
+        return Solutions(
+            places=np.flatnonzero(solved),
+            owners=owners,
+            ids=ids,
+            beta=beta / rho[solved.cumsum()[owners] - 1],
+            intercepts=intercepts / rho,
+            squared_norms=np.maximum(squared_norms, 0.0) / rho / rho,
+            primals=primals,
+            duals=duals,
+            gaps=np.maximum(primals - duals, 0.0) / np.where(sizes == 0, 1.0, sizes),
+            iterations=steps[solved],
+            weights=None,
+            methods=frozenset(["stacked smo"]),
+        )
 
     def _run_stack(
         self,

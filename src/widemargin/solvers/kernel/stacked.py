@@ -14,6 +14,7 @@ from widemargin.compute.lanes import at
 from widemargin.kernels.blocks import Source, add_products, write_rows
 from widemargin.kernels.cache import RowCache
 from widemargin.kernels.panels import Scratch
+from widemargin.solvers.interface import Stack
 from widemargin.solvers.kernel import rounds
 from widemargin.solvers.kernel.certificate import NOISE, Rounding
 from widemargin.solvers.kernel.smo import STEP_OVERHEAD, STEPS_PER_MEMBER, padded, smo
@@ -33,7 +34,6 @@ from widemargin.solvers.kernel.stopping import (
 )
 from widemargin.solvers.kernel.working_set import WorkingSet, find_extremes
 from widemargin.solvers.problem import DualProblem
-from widemargin.solvers.tasks import Stack
 
 PATIENCE = 6e6  # cycles for one problem, after which the general solver has better ways
 POLISH = 1e-11  # a tiny data set in float64 is solved to this share of tol, which costs little

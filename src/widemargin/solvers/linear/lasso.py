@@ -15,6 +15,7 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.rows import Rows, as_matrix
 from widemargin.compute.threads import Team
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Solver
 from widemargin.solvers.linear.columns import ColumnNewton, columns_of, squared_hinge
 from widemargin.solvers.linear.design import DesignMatrix, scores_of, weighted_sum
 from widemargin.solvers.linear.iterate import Iterate
@@ -30,7 +31,6 @@ from widemargin.solvers.linear.stopping import (
 )
 from widemargin.solvers.linear.subproblem import Subproblem
 from widemargin.solvers.problem import Certificate, DualProblem, Solution
-from widemargin.solvers.tasks import Solver
 
 FIRST_STIFFNESS = 1000.0  # cost · ‖x‖² at the first stage
 GROWTH, STAGE_GAP = 10.0, 0.3  # of C from one stage to the next, and how well each is solved

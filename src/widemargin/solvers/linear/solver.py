@@ -5,7 +5,7 @@ A route says how long the first runs before the second takes over. Small problem
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Indices
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import Solver, Stack
 from widemargin.solvers.linear.coordinate import CoordinateDescent
 from widemargin.solvers.linear.design import DesignMatrix
 from widemargin.solvers.linear.iterate import Iterate, certify, refine_beta
@@ -33,7 +34,7 @@ from widemargin.solvers.problem import (
     ScalingError,
     Solution,
 )
-from widemargin.solvers.tasks import Solver, Stack
+from widemargin.solvers.solutions import Solutions
 
 DUAL_MODEL_GAP = 1e-4  # what is proved at the least when `tol` is a KKT violation
 EXACT_ROWS = 256  # with no more rows in all, SMO goes on to the last digits
@@ -86,10 +87,8 @@ class LinearSolver(Solver):
         """Return the cycles that SMO is expected to take on problems of these sizes."""
         return self._costs.smo_work(sizes)
 
-    def solve_stack(self, stack: Stack, control: Control) -> Sequence[Solution | None]:
+    def solve_stack(self, stack: Stack, control: Control) -> Solutions:
         """Solve the easy problems of a stack by SMO."""
-        if stack.whole.hard:  # only the general solver can tell that there is no solution
-            return [None] * len(stack.splits)
         gap, violation = self._tolerances(control, 1.0)
         exact = self._design.rows.n_rows <= EXACT_ROWS and gap < ROUGH_GAP
         budget = float(self._costs.smo_budget(int(stack.starts[1]), stack.whole.ridge > 0))

@@ -14,6 +14,7 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
 from widemargin.compute.lanes import at, fma, full, largest, load, maximum, store, where_greater
 from widemargin.compute.rows import Rows, column, combine, project, span, vector_dot
+from widemargin.solvers.interface import Stack
 from widemargin.solvers.linear.design import SCORE_ROUNDING, DesignMatrix
 from widemargin.solvers.linear.iterate import round_if_near
 from widemargin.solvers.linear.objectives import (
@@ -22,8 +23,8 @@ from widemargin.solvers.linear.objectives import (
     gradient_range,
     primal_objective,
 )
-from widemargin.solvers.problem import Certificate, DualProblem, Solution
-from widemargin.solvers.tasks import Stack
+from widemargin.solvers.problem import DualProblem
+from widemargin.solvers.solutions import Solutions
 
 LANES = 8
 GRAM_VALUES = 2**19  # the most that are kept
@@ -57,8 +58,8 @@ class Workspace(NamedTuple):
     positions: Floats  # 0, 1, 2, ...
 
 
-def solve_stack(design: DesignMatrix, stack: Stack, goal: Goal) -> list[Solution | None]:
-    """Return the solution of each problem, which has an intercept and starts at 0, or None."""
+def solve_stack(design: DesignMatrix, stack: Stack, goal: Goal) -> Solutions:
+    """Solve the easy ones among problems that have an intercept and start at 0."""
     whole, count, d = stack.whole, len(stack.splits), design.rows.n_features
     size = _padded(int(np.diff(stack.starts).max()))
     columns, gram = np.empty(size * d), np.empty(min(size * size, GRAM_VALUES))
@@ -66,21 +67,24 @@ def solve_stack(design: DesignMatrix, stack: Stack, goal: Goal) -> list[Solution
     workspace = Workspace._make([columns, gram, *buffers])
     beta, models = np.zeros(len(whole.ids)), np.zeros((count, d + 1))
     results, centre = np.zeros(count, _RESULT), np.abs(design.centre)
-    _solve_each(design.rows, centre, stack, goal, workspace, beta, models, results)
+    if not whole.hard:  # only the general solver can tell that a hard margin has no solution
+        _solve_each(design.rows, centre, stack, goal, workspace, beta, models, results)
     if goal.exact:
         beta, models = round_if_near(beta).clip(whole.lower, whole.upper), round_if_near(models)
-    (weights, intercepts), support = design.for_caller(models), np.flatnonzero(beta != 0)
-    ids, beta, cuts = whole.ids[support], beta[support], support.searchsorted(stack.starts).tolist()
-    norms = np.einsum("ij,ij->i", weights, weights).tolist()
-    rows = zip(cuts, cuts[1:], weights, intercepts[:, None], norms, results.tolist(), strict=False)
-    return [
-        Solution(
-            ids[a:z], beta[a:z], b, norm, Certificate(primal, dual), True, steps, w, None, "smo"
-        )
-        if solved
-        else None
-        for a, z, w, b, norm, (primal, dual, steps, solved) in rows
-    ]
+    solved = results["solved"]
+    (weights, intercepts), results = design.for_caller(models[solved]), results[solved]
+    return Solutions(
+        np.flatnonzero(solved),
+        *stack.support(beta, solved),
+        intercepts=intercepts,
+        squared_norms=np.einsum("ij,ij->i", weights, weights),
+        primals=results["primal"],
+        duals=results["dual"],
+        gaps=np.maximum(1 - results["dual"] / results["primal"], 0),
+        iterations=results["steps"],
+        weights=weights,
+        methods=frozenset(["stacked smo"]),
+    )
 
 
 @compiled

@@ -17,6 +17,7 @@ from widemargin.compute.working_copy import Layout
 from widemargin.solvers.batch import Settings, solve_all
 from widemargin.solvers.choice import linear_solver
 from widemargin.solvers.control import Control
+from widemargin.solvers.interface import ProblemQueue
 from widemargin.solvers.linear.design import SCORE_ROUNDING, scores_of, weighted_sum
 from widemargin.solvers.linear.objectives import (
     best_multiple,
@@ -25,9 +26,9 @@ from widemargin.solvers.linear.objectives import (
     restore_balance,
 )
 from widemargin.solvers.problem import LOOSEST_GAP, Certificate, DualProblem, ScalingError, Solution
+from widemargin.solvers.solutions import Solutions
 from widemargin.solvers.stochastic.epochs import Descent, Epochs, Schedule
 from widemargin.solvers.stochastic.steps import Labels
-from widemargin.solvers.tasks import Tasks
 
 DIVERGED = 10.0  # times the objective of w = 0
 BOUND_GAP = LOOSEST_GAP / 5  # how near to the optimum a lower bound is raised
@@ -94,9 +95,9 @@ def minimise(
 
 
 def certify(
-    X: Matrix, tasks: Tasks, result: Result, schedule: Schedule, settings: Settings
-) -> list[Solution]:
-    """Return each task's model with its bounds.
+    X: Matrix, queue: ProblemQueue, result: Result, schedule: Schedule, settings: Settings
+) -> Solutions:
+    """Return each problem's model with its bounds.
 
     The margins give a dual point in one pass, but it is rough: a row on the margin gets all of its
     cost or none. Where that is all that keeps a settled run from counting as converged, the exact
@@ -105,19 +106,19 @@ def certify(
     rows, solutions = Layout(np.zeros(X.shape[1]), sp.issparse(X)).exact_rows(X), []
     scale = result.settled and schedule.stop != "validation"  # which has chosen this very model
     with settings.team() as team:
-        for key in tasks.keys.tolist():
+        for key in queue.keys.tolist():
             model = np.append(result.weights[key], result.intercepts[key])
-            problem = tasks.build(key)._replace(intercept=schedule.intercept)
+            problem = queue.build(key)._replace(intercept=schedule.intercept)
             solutions.append(_solution(rows, problem, model, scale, team))
     bounds = [each.certificate for each in solutions]
     doubtful = np.flatnonzero([each.gap > LOOSEST_GAP for each in bounds])
     if result.settled and len(doubtful):
         rough = replace(settings, tol=BOUND_GAP, report=None)
         with contextlib.suppress(ScalingError):  # the first bounds still hold
-            exact = solve_all(linear_solver(X, schedule.intercept), tasks.take(doubtful), rough)
-            for k, other in zip(doubtful.tolist(), exact, strict=True):
-                bounds[k] = bounds[k]._replace(dual=max(bounds[k].dual, other.certificate.dual))
-    return [
+            exact = solve_all(linear_solver(X, schedule.intercept), queue.take(doubtful), rough)
+            for k, dual in zip(doubtful.tolist(), exact.duals.tolist(), strict=True):
+                bounds[k] = bounds[k]._replace(dual=max(bounds[k].dual, dual))
+    certified = [
         solution._replace(
             certificate=certificate,
             converged=result.settled and certificate.gap <= LOOSEST_GAP,
@@ -126,6 +127,7 @@ def certify(
         )
         for solution, certificate in zip(solutions, bounds, strict=True)
     ]
+    return Solutions.of(certified)
 
 
 def _solution(rows: Rows, problem: DualProblem, model: Floats, scale: bool, team: Team) -> Solution:
