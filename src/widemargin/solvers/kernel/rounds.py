@@ -84,13 +84,13 @@ def run_rounds(
             progress.violation = find_extremes(state, work)
             limited = spent >= limits.work or progress.steps >= limits.steps
             if progress.violation <= limits.goal or limited:
-                return spent
+                return float(spent)
             _select(state, cache, work, progress)
             tile_work = progress.members * progress.missing * limits.entry_work
             spent += 12 * n + progress.members**2 + tile_work
             if tile_work > limits.pending_work:
                 progress.pending, progress.pending_work = TILE, tile_work
-                return spent
+                return float(spent)
             rows, columns = work.missing[: progress.missing], work.ids[: progress.members]
             write_rows(source, scratch, rows, columns, work.tile, work.missing_starts, True)
         has_tile = False
@@ -104,7 +104,7 @@ def run_rounds(
         spent += update_work + steps * (progress.members + STEP_OVERHEAD)
         if update_work > limits.pending_work:
             progress.pending, progress.pending_work = UPDATE, update_work
-            return spent
+            return float(spent)
         apply_moves(source, scratch, cache.values, work.moves, state.ids, state.gradient)
 
 

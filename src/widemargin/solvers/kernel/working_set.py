@@ -4,10 +4,9 @@ As in SVMlight (Joachims, 1999), they are the worst KKT violators from both ends
 A histogram ranks them, which needs two passes and no sorting.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
@@ -41,11 +40,11 @@ class WorkingSet(NamedTuple):
     tiny: float  # a curvature by which that precision can still divide
 
     @classmethod
-    def create(cls, size: int, dtype: DTypeLike) -> "WorkingSet":
+    def create(cls, size: int, dtype: Any) -> "WorkingSet":
         """Allocate the buffers for up to `size` variables."""
         size += -size % MOST_LANES
         members, ids, missing, missing_starts, moved = np.zeros((5, size), np.intp)
-        lines, precision = aligned_zeros((size + 7) * size, dtype), np.finfo(np.dtype(dtype))
+        lines, precision = aligned_zeros((size + 7) * size, dtype), np.finfo(dtype)
         gradient, diagonal, positions = lines[: 3 * size].reshape(3, size)
         no_rise, no_fall = lines[3 * size : 7 * size].reshape(2, 2 * size)
         positions[:] = np.arange(size)
