@@ -125,8 +125,8 @@ def peer_errors(peer: str, name: str, table: pd.DataFrame) -> list[float]:
 
 def compare(names: tuple[str, ...], folder: Path) -> Iterator[str]:
     """Yield each table's mean errors, and their geometric mean as a multiple of CatBoost's."""
-    yield f"| Table | Rows | `train` | {' | '.join(PEERS)} | `train` ÷ CatBoost |"
-    yield "|---|--:|--:|--:|--:|--:|--:|"
+    yield f"| Table | Rows | Splits | `train` | {' | '.join(PEERS)} | `train` ÷ CatBoost |"
+    yield "|---|--:|--:|--:|--:|--:|--:|--:|"
     ratios = []
     for name in names:
         table = read_table(folder, name)
@@ -134,9 +134,9 @@ def compare(names: tuple[str, ...], folder: Path) -> Iterator[str]:
         means = np.mean([ours, *(peer_errors(peer, name, table) for peer in PEERS)], axis=1)
         ratios.append(means / means[1])
         cells = " | ".join(f"{mean:.4f}" for mean in means)
-        yield f"| {name} | {len(table):,} | {cells} | {ratios[-1][0]:.2f} |"
+        yield f"| {name} | {len(table):,} | {len(ours)} | {cells} | {ratios[-1][0]:.2f} |"
     cells = " | ".join(f"{statistics.geometric_mean(each):.3f}" for each in np.transpose(ratios))
-    yield f"| **÷ CatBoost, geometric mean** | | {cells} | |"
+    yield f"| **÷ CatBoost, geometric mean** | | | {cells} | |"
 
 
 def training_time(folder: Path) -> Iterator[str]:
