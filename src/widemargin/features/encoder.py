@@ -209,7 +209,8 @@ def _medians(X: Floats, weights: Floats | None) -> Floats:
         values = X[order, columns]
         sums = (weights[order] * ~np.isnan(values)).cumsum(axis=0)
         lower, upper = (2 * sums >= sums[-1]).argmax(axis=0), (2 * sums > sums[-1]).argmax(axis=0)
-    return np.nan_to_num((values[lower, columns] + values[upper, columns]) / 2).astype(np.float64)
+    medians = np.nan_to_num((values[lower, columns] + values[upper, columns]) / 2)
+    return np.asarray(medians, np.float64)
 
 
 def _kept_levels(column: Any, copies: Floats) -> list[str]:

@@ -18,7 +18,7 @@ class ExplainingColumns:
 
     def added_to(self, predictions: pa.Table, records: Any) -> pa.Table:
         """Return the predictions for these records, with the further columns after them."""
-        columns = {}
+        columns: dict[str, Any] = {}
         if self._reasons is not None:
             columns |= self._explainer.explain(records).reason_columns(self._reasons)
         if self._similar is not None:

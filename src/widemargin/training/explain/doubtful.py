@@ -22,7 +22,7 @@ UNUSUAL = 3 * 1.4826  # median absolute errors, which make three standard deviat
 class _Blocks(Split):
     """Tests each of a few stretches of time on all the others."""
 
-    def _all_folds(self) -> list[Fold]:
+    def _all_folds(self, count: int) -> list[Fold]:
         assert self.units is not None
         tests = (self._sparing_classes(self.units == unit) for unit in np.unique(self.units))
         return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]

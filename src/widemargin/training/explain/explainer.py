@@ -195,7 +195,7 @@ class Explainer:
             cells, codes = records.distinct(
                 schema.places(records.header, len(records.columns))[column]
             )
-            return np.array(cells, object)[codes]
+            return np.asarray(np.array(cells, object)[codes])
         values = dense(fields.numbers[:, [place]])[:, 0]
         return np.asarray((86400 * values).round().astype("M8[s]") if kind == DATE else values)
 
