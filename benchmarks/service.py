@@ -210,10 +210,10 @@ def verdicts(_: Path) -> Iterator[str]:
 
 
 def errors(_: Path) -> Iterator[str]:
-    """The same for regressors, in 300 tests. Absolute errors are log-normal, and a gain is a share of them."""
+    """The same for regressors, in 100 tests. Absolute errors are log-normal, and a gain is a share of them."""
     yield "| Users | Share | True gain | Tests that ever say better | Or worse | Outcomes until then: median, 90% |\n|---|--:|--:|--:|--:|--:|"
-    for gain, (users, share) in itertools.product((0, 0.2), TRAFFIC):
-        yield _row(users, share, gain, errors=True, tests=300)
+    for gain, (users, share) in (*itertools.product([0], TRAFFIC), (0.2, TRAFFIC[0])):
+        yield _row(users, share, gain, errors=True, tests=100)
 
 
 def _row(users: int, share: float, gain: float, *, errors: bool, tests: int) -> str:
