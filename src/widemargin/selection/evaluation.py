@@ -329,7 +329,7 @@ def _probability_bins(stated: Floats, counts: Floats) -> Indices:
     while len(starts) > 1 and (totals := np.add.reduceat(sizes, starts)).min() < FEWEST_IN_A_BIN:
         least, padded = int(totals.argmin()), np.pad(totals, 1, constant_values=np.inf)
         del starts[least if padded[least] < padded[least + 2] else least + 1]
-    return np.searchsorted(starts, tenths, "right")
+    return np.asarray(np.searchsorted(starts, tenths, "right"))
 
 
 def _plain(estimates: dict[str, Estimate]) -> dict[str, dict[str, float]]:
