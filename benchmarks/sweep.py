@@ -1,4 +1,4 @@
-"""Every estimator on shapes and sets that nothing was tuned on, worst row first.
+"""Every estimator on generated shapes and small public sets, worst row first.
 
 python -m benchmarks.sweep --data FOLDER [SUITE ...]
 """
