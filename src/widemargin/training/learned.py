@@ -54,7 +54,7 @@ def _may_pay(fields: Fields, plain: Matrix) -> bool:
     (n_rows, n_numbers), n_categories = fields.numbers.shape, fields.categories.shape[1]
     if n_rows < FEWEST_ROWS or n_numbers + n_categories > MOST_COLUMNS:
         return False
-    return n_numbers <= MOST_PIXELS or plain.min() < 0
+    return n_numbers <= MOST_PIXELS or bool(plain.min() < 0)
 
 
 def _learned_family(plain: Family, kernel: str, seed: int) -> Family:

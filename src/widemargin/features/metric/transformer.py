@@ -233,7 +233,9 @@ def _category_columns(frame: pd.DataFrame | None) -> Indices:
 
 def _levels(column: pd.Series) -> NDArray[np.object_]:
     codes, cells = pd.factorize(column)  # a missing value's code is −1
-    return np.array([*(level_key(str(cell)) for cell in cells), ""], object).take(codes)
+    keys = [*(level_key(str(cell)) for cell in cells), ""]
+    levels: NDArray[np.object_] = np.array(keys, object)[codes]
+    return levels
 
 
 def _are_classes(y: NDArray[Any]) -> bool:
