@@ -107,8 +107,10 @@ def test_each_stopping_rule():
         assert not SGDSVC(max_epochs=2).fit(X, y).converged_
 
 
-def test_stopping_by_validation_warns_of_nothing():
+def test_stopping_by_validation_warns_only_of_a_limit():
     assert not SGDSVC(C=100, stop="validation").fit(*blobs(600)).converged_
+    with pytest.warns(ConvergenceWarning, match="max_epochs=2"):
+        SGDSVC(stop="validation", max_epochs=2).fit(*blobs(600))
 
 
 def test_divergence_is_explained():

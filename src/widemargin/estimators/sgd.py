@@ -187,7 +187,7 @@ class SGDSVC(Classifier, LinearAttributes):
         """Fit, and return the warnings. Stopping short of the optimum by validation is no fault."""
         found = super().fit_from(warm_start, X, y, sample_weight, folds)
         if self.stop == "validation":
-            return [each for each in found if "terminated early" in str(each)]
+            return [each for each in found if "(stop=validation)" not in str(each)]
         return found
 
     def partial_fit(
