@@ -68,7 +68,6 @@ def _train() -> None:
     """Compile what `train` needs besides the solvers: for its features, baseline and search."""
     random = np.random.default_rng(0)
     normalised(Pictures(np.eye(8)[None]))
-    wm.LearnedMetric().fit(random.random((60, 3)), random.random(60))
     for n_rows in (150, 1500):
         a, b, c = random.standard_normal((3, n_rows))
         table = pd.DataFrame({"a": a, "b": b, "level": pd.cut(c, 30, labels=False).astype(str)})
