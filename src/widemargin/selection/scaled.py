@@ -16,34 +16,42 @@ from widemargin.selection.intervals import conformal_quantile
 from widemargin.selection.wrapper import Wrapper
 
 KEPT_ERRORS = 2000  # quantiles, which resolve a coverage to a twentieth of a point
-LARGEST_EXPONENT = 300.0  # keeps a wild prediction, and its square, finite
 
 
 @dataclass(frozen=True)
 class TargetScale:
-    """Maps a target, or its logarithm, to zero mean and unit variance."""
+    """Maps a target, or its logarithm, to zero mean and unit variance.
+
+    Beyond the largest training target the logarithm goes on along its tangent, so that an
+    outlying row's prediction grows in step with its score and not exponentially.
+    """
 
     log: bool
     offset: float
     scale: float
+    largest: float
 
     @classmethod
     def of(cls, y: Floats, weights: Floats | None, log: bool) -> "TargetScale":
         """Fit the scale to these targets."""
         values = np.log(y) if log else y
         offset = float(np.average(values, weights=weights))
-        return cls(
-            log, offset, math.sqrt(np.average((values - offset) ** 2, weights=weights)) or 1.0
-        )
+        scale = math.sqrt(np.average((values - offset) ** 2, weights=weights)) or 1.0
+        return cls(log, offset, scale, float((y if weights is None else y[weights > 0]).max()))
 
     def forward(self, y: Floats) -> Floats:
         """Return the values that the estimator is fitted to."""
-        return ((np.log(y) if self.log else y) - self.offset) / self.scale
+        if self.log:
+            y = np.log(np.minimum(y, self.largest)) + np.maximum(y / self.largest - 1, 0)
+        return (y - self.offset) / self.scale
 
     def back(self, values: Floats) -> Floats:
         """Return the estimator's values in the target's own units."""
         values = self.offset + self.scale * values
-        return np.exp(values.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)) if self.log else values
+        if not self.log:
+            return values
+        excess = values - math.log(self.largest)
+        return np.asarray(self.largest * (np.exp(np.minimum(excess, 0)) + np.maximum(excess, 0)))
 
 
 @with_parameters
@@ -61,8 +69,7 @@ class ScaledRegressor(RegressorMixin, Wrapper):
     log: bool = False
 
     estimator_: Any = fitted()
-    offset_: float = fitted()
-    scale_: float = fitted()  # a prediction is offset + scale · the estimator's, or exp of that
+    scale_: TargetScale = fitted()
     errors_: Floats = fitted()  # even quantiles of the out-of-fold errors, on the estimator's scale
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -70,12 +77,12 @@ class ScaledRegressor(RegressorMixin, Wrapper):
         y = np.asarray(y, np.float64)
         scale = TargetScale.of(y, check_weights(sample_weight, len(y)), self.log)
         self.estimator_ = clone(self.estimator).fit(X, scale.forward(y), sample_weight)
-        self.offset_, self.scale_, self.errors_ = scale.offset, scale.scale, np.empty(0)
+        self.scale_, self.errors_ = scale, np.empty(0)
         return self
 
     def learn_errors(self, predictions: Floats, y: Floats, weights: Floats | None) -> None:
         """Keep the errors that copies of this model made on rows which they had not seen."""
-        errors = np.abs(self._scale.forward(predictions) - self._scale.forward(y))
+        errors = np.abs(self.scale_.forward(predictions) - self.scale_.forward(y))
         weights = check_weights(weights, len(y))
         count = min(max(len(y), round(weights.sum())), KEPT_ERRORS)
         levels = (np.arange(count) + 0.5) / count
@@ -85,12 +92,12 @@ class ScaledRegressor(RegressorMixin, Wrapper):
         """Return further targets on the scale that the estimator inside was fitted on."""
         if self.log and y.min() <= 0:
             raise ValueError(f"The model is of the target's logarithm, which {y.min():g} lacks.")
-        return self._scale.forward(y)
+        return self.scale_.forward(y)
 
     def predict(self, X: Any) -> Floats:
         """Return each row's estimated target."""
         estimator = self._fitted
-        return self._scale.back(estimator.predict(X))
+        return self.scale_.back(estimator.predict(X))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats, Floats]:
         """Return the predictions, and low and high bounds that hold this share of new targets."""
@@ -102,12 +109,8 @@ class ScaledRegressor(RegressorMixin, Wrapper):
                 f"The model keeps {count:,} out-of-fold errors, too few for a coverage of "
                 f"{coverage:g}."
             )
-        reach, back = conformal_quantile(self.errors_, np.ones(count), coverage), self._scale.back
+        reach, back = conformal_quantile(self.errors_, np.ones(count), coverage), self.scale_.back
         return back(values), back(values - reach), back(values + reach)
-
-    @property
-    def _scale(self) -> TargetScale:
-        return TargetScale(self.log, self.offset_, self.scale_)
 
     @property
     def _fitted(self) -> Any:

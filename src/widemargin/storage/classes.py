@@ -41,7 +41,7 @@ _BY_MODULE = {
     "widemargin.online.learners": ["Learners"],
     "widemargin.online.monitor": ["Monitor"],
     "widemargin.selection.novelty": ["NoveltyDetector"],
-    "widemargin.selection.scaled": ["ScaledRegressor"],
+    "widemargin.selection.scaled": ["ScaledRegressor", "TargetScale"],
     "sklearn.impute": ["SimpleImputer"],
     "sklearn.model_selection": [
         *("GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut"),

@@ -38,7 +38,7 @@ class _Expansion(NamedTuple):
 def as_libsvm(parts: Parts, path: Path) -> tuple[dict[Path, bytes], list[str]]:
     """Return the files' contents, and notes on their use."""
     schema, model, files, notes = parts.schema, parts.model, {}, []
-    if schema.handwriting or schema.kinds or parts.log:
+    if schema.handwriting or schema.kinds or parts.log_up_to:
         raise _refusal("pictures, text, categories, dates or logarithms")
     first = schema.first_index
     indices = 1 + np.arange(len(schema.features)) if first is None else schema.features + first

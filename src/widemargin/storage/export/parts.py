@@ -33,10 +33,10 @@ class Parts:
     coding: ClassCoding | None  # of a classifier
     classes: Any  # the labels that are predicted; none for a regressor
     threshold: ThresholdClassifier | None = None
-    # Without a class coding, the answer is scale · f(x) + offset, or the exponential of that.
+    # Without classes the answer is scale · f(x) + offset, which `TargetScale` may take as a log.
     scale: float = 1.0
     offset: float = 0.0
-    log: bool = False
+    log_up_to: float | None = None
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -57,7 +57,9 @@ class Parts:
             if isinstance(layer, ThresholdClassifier):
                 parts = replace(parts, threshold=layer)
             elif isinstance(layer, ScaledRegressor):
-                parts = replace(parts, scale=layer.scale_, offset=layer.offset_, log=layer.log)
+                own = layer.scale_
+                largest = own.largest if own.log else None
+                parts = replace(parts, scale=own.scale, offset=own.offset, log_up_to=largest)
             elif isinstance(layer, NoveltyDetector):
                 offset = layer.threshold_ - float(svm.offset_[0])
                 parts = replace(parts, classes=layer.classes_, scale=-1.0, offset=offset)

@@ -9,7 +9,7 @@ from widemargin.compute.arrays import Floats
 from widemargin.models.coding import REST
 from widemargin.selection.novelty import NoveltyDetector
 from widemargin.selection.pipelines import unwrap
-from widemargin.selection.scaled import ScaledRegressor, TargetScale
+from widemargin.selection.scaled import ScaledRegressor
 
 
 def problem_scores(svm: Any, X: Any) -> Floats:
@@ -26,7 +26,7 @@ def reported(estimator: Any, scores: Floats) -> Floats:
     """Return the decision values, or a regressor's predictions, for these problem scores."""
     svm = unwrap(estimator)[1]
     if isinstance(estimator, ScaledRegressor):
-        return TargetScale(estimator.log, estimator.offset_, estimator.scale_).back(scores[:, 0])
+        return estimator.scale_.back(scores[:, 0])
     if isinstance(estimator, NoveltyDetector):
         return np.asarray(estimator.threshold_ - svm.offset_ - scores[:, 0])
     if hasattr(svm, "coding_"):

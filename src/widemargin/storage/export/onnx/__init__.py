@@ -11,7 +11,6 @@ from widemargin.features.kinds import DATE, NUMBER
 from widemargin.features.schema import Schema
 from widemargin.models.coding import ClassCoding
 from widemargin.readers.names import listing
-from widemargin.selection.scaled import LARGEST_EXPONENT
 from widemargin.storage.export.onnx.features import add_features
 from widemargin.storage.export.onnx.graph import Graph, Tensor
 from widemargin.storage.export.onnx.scores import decisions, probabilities, problem_scores
@@ -26,7 +25,9 @@ def as_onnx(parts: Parts, path: Path, double: bool) -> tuple[dict[Path, bytes], 
         _give_classes(parts, parts.coding, scores)
     elif is_regressor(parts.svm):
         values = parts.scale * scores + parts.offset
-        values = values.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)("Exp") if parts.log else values
+        if parts.log_up_to is not None:
+            excess = values - np.log(parts.log_up_to)
+            values = (excess("Min", 0.0)("Exp") + excess("Max", 0.0)) * parts.log_up_to
         graph.give("prediction", values, np.float64)
     else:
         values = parts.scale * scores + parts.offset
