@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 # A subset that meets every library that we depend on, for the other environments.
 QUICK := tests/test_docs.py tests/storage tests/readers tests/experiments \
-	tests/estimators/test_in_other_code.py tests/serving/test_prediction.py
+	tests/estimators/test_in_other_code.py tests/serving/test_inference.py
 
 .PHONY: demo test test-bounds test-newest test-oldest docs lint wheel benchmark
 
@@ -58,7 +58,8 @@ wheel: .venv/core
 # make benchmark DATA=FOLDER rewrites the tables in docs/. The two variables slow BLAS down.
 benchmark: .venv/dev
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	for script in speed sweep interfaces choosing streams files service scale exactness; do \
+	for script in speed sweep interfaces choosing streams files service scale exactness \
+			accuracy tasks splits updating preprocessing exports; do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 			$(BIN)/python -m benchmarks.$$script --data $(DATA) --write docs || exit 1; \
 	done

@@ -20,7 +20,13 @@ def test_from_a_file_to_predictions(run, pets):
     assert run("predict model pets.csv -o out.csv") == (0, "", "")
     table = pd.read_csv("out.csv", dtype={"prediction": str})
     assert table.prediction.tolist() == pets.kind.replace("=cat()", "'=cat()").tolist()
-    assert list(table) == ["prediction", "decision_-1", "decision_007", "decision_=cat()"]
+    assert list(table) == [
+        "prediction",
+        "decision_-1",
+        "decision_007",
+        "decision_=cat()",
+        "beyond_reach",
+    ]
     model = widemargin.load("model")
     assert (model[-1].C, model[-1].gamma) == (2, 0.5)
     for rows in (pets, pets.drop(columns="kind").to_numpy()):

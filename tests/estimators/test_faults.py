@@ -74,8 +74,10 @@ def test_extreme_costs(model, C):
         with pytest.warns(ConvergenceWarning, match="cannot reach"):
             assert not ends_well(model, X, y)
     else:  # where some variable must reach C, its square has to fit float64
-        separates = getattr(model, "kernel", "linear") != "linear" and not isinstance(model, NuSVR)
-        assert ends_well(model, X, y, may_refuse=C == 1e300 and not separates)
+        linear = getattr(model, "kernel", "linear") == "linear"
+        overflows = C == 1e300 and (linear or isinstance(model, NuSVR))
+        underflows = C == 1e-300 and linear  # these solvers work on w, whose square is 0 there
+        assert ends_well(model, X, y, may_refuse=overflows or underflows)
 
 
 @each(ALL)

@@ -72,4 +72,4 @@ def test_idx_files_and_the_report_of_mistakes(run, sketches):
     run("train a-images-idx3-ubyte.gz -o numbered --kernel linear -C 0.1")
     assert run("predict numbered sketches/ring/3.png").table.prediction.tolist() == ["2"]
     assert run("evaluate numbered a-images-idx3-ubyte.gz --report page.html").status == 0
-    assert "As the model sees them" in Path("page.html").read_text()
+    assert "as the model sees them" in Path("page.html").read_text()

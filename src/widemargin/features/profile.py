@@ -244,7 +244,8 @@ def _cuts(column: Floats) -> Floats:
         return np.zeros(BINS + 1)
     cuts = values[np.linspace(0, len(values) - 1, BINS + 1).round().astype(np.intp)]
     sides = np.append(-1, np.ones(BINS))
-    return np.asarray(cuts + 2e-7 * sides * np.abs(cuts))
+    with np.errstate(over="ignore"):
+        return np.asarray(cuts + 2e-7 * sides * np.abs(cuts))
 
 
 def _count(measures: Floats, cuts: Floats) -> Indices:

@@ -20,7 +20,7 @@ from widemargin.features.likeness import rank_scores, thinned
 from widemargin.training.splits import behaviour, date_places
 
 COUNTING = 0.95  # a number's rank correlation with time, from which it is a clock too
-STRETCHES, STEADY = 12, 6.0  # a trend across this many stretches needs this t statistic
+STRETCHES, STEADY = 12, 4.0  # a trend across this many stretches needs this t statistic
 _DAYS = {"month": 365, "weekday": 7, "hour": 1}  # in each cycle of a date
 
 

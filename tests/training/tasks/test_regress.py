@@ -56,7 +56,7 @@ def test_the_commands_take_a_regressor(run, result):
     widemargin.save(result.model, "model")
     (fresh := houses(300, seed=2)).to_csv("new.csv", index=False)
     table = run("predict model new.csv --interval 0.9").table.astype(float)
-    assert list(table) == ["prediction", "low", "high"]
+    assert list(table) == ["prediction", "low", "high", "beyond_reach"]
     assert_allclose(table.prediction, result.model.predict(fresh))
     rmse = json.loads(run("evaluate model new.csv --json").out)["metrics"]["rmse"]["value"]
     assert rmse == pytest.approx(root_mean_squared_error(fresh.price, table.prediction))

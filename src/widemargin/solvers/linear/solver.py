@@ -38,6 +38,7 @@ from widemargin.solvers.solutions import Solutions
 
 DUAL_MODEL_GAP = 1e-4  # what is proved at the least when `tol` is a KKT violation
 EXACT_ROWS = 256  # with no more rows in all, SMO goes on to the last digits
+SMALLEST_COST = 1e-200  # below it, the floor under a stack's curvatures would swallow the steps
 FINEST_VIOLATION = 1e-11  # of the targets' size; a `tol` below it is only met for targets near 1
 
 
@@ -89,6 +90,8 @@ class LinearSolver(Solver):
 
     def solve_stack(self, stack: Stack, control: Control) -> Solutions:
         """Solve the easy problems of a stack by SMO."""
+        if stack.whole.cost.max() < SMALLEST_COST:
+            raise ScalingError
         gap, violation = self._tolerances(control, 1.0)
         exact = self._design.rows.n_rows <= EXACT_ROWS and gap < ROUGH_GAP
         budget = float(self._costs.smo_budget(int(stack.starts[1]), stack.whole.ridge > 0))
