@@ -28,6 +28,7 @@ class WildColumn:
     high: float
 
 
+@np.errstate(over="ignore", invalid="ignore")  # numbers that large are refused when scaled
 def find_wild_columns(X: Matrix, copies: Floats | None = None) -> list[WildColumn]:
     """Return the columns of a dense matrix that have wild values, counting rows by `copies`."""
     if not isinstance(X, np.ndarray) or X.size == 0:
@@ -36,9 +37,8 @@ def find_wild_columns(X: Matrix, copies: Floats | None = None) -> list[WildColum
     last = np.maximum(np.count_nonzero(~np.isnan(sample), axis=0) - 1, 0)
     columns, tail = np.arange(X.shape[1]), np.ceil(1.5 * MOST_WILD * last).astype(np.intp)
     low, high = sample[tail, columns], sample[last - tail, columns]
-    with np.errstate(over="ignore"):  # numbers that large are refused when they are scaled
-        beyond = np.fmax(np.fmax.reduce(X) - high, low - np.fmin.reduce(X))
-        suspects = np.flatnonzero((high > low) & (beyond > GAP * (high - low)))
+    beyond = np.fmax(np.fmax.reduce(X) - high, low - np.fmin.reduce(X))
+    suspects = np.flatnonzero((high > low) & (beyond > GAP * (high - low)))
     copies = np.ones(len(X)) if copies is None else copies
     found = (_wild_column(place, X[:, place], copies) for place in suspects.tolist())
     return [column for column in found if len(column.values)]

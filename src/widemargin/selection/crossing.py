@@ -52,6 +52,8 @@ def fit_on_rows(model: Any, X: Any, y: Any, train: Indices, params: Mapping[str,
     """Fit a copy of the model on these rows, with their part of any parameter that has all rows."""
 
     def part(name: str, value: Any) -> Any:
+        if hasattr(value, "__array__") and not hasattr(value, "shape"):
+            value = np.asarray(value)
         shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
         by_row = name != "folds" and shape[:1] == (count_rows(X),)
         return _safe_indexing(value, train) if by_row else value
