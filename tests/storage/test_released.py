@@ -16,11 +16,14 @@ from widemargin.storage import model_file
 RELEASED = Path(__file__).with_name("released")
 
 
-def test_the_released_versions_have_files():
-    assert all(list(RELEASED.glob(f"{number}/*.model")) for number in range(1, model_file.VERSION))
+@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+def test_every_version_has_files(version):
+    assert list(RELEASED.glob(f"{version}/*.model"))
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.model")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_models(path):
     model, then = (
         widemargin.load(path),
