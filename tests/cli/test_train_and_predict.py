@@ -30,7 +30,7 @@ def test_from_a_file_to_predictions(run, pets):
     model = widemargin.load("model")
     assert (model[-1].C, model[-1].gamma) == (2, 0.5)
     for rows in (pets, pets.drop(columns="kind").to_numpy()):
-        assert_allclose(model.decision_function(rows), table.iloc[:, 1:])
+        assert_allclose(model.decision_function(rows), table.iloc[:, 1:4])
 
 
 def test_columns_match_by_name_or_without_a_header_by_position(run, pets):
