@@ -17,12 +17,19 @@ from widemargin.readers.sampling import unpacked_size
 
 KEYS = [uuid.UUID(int=2**127 + k) for k in range(2)]
 
+writable = pytest.mark.xfail(
+    int(pa.__version__.split(".")[0]) < 27,
+    reason="older PyArrow cannot write these columns",
+    raises=pa.ArrowNotImplementedError,
+)
+
 
 def stored(path, **columns):
     parquet.write_table(pa.table(columns), path / "a.parquet")
     return read_records(path / "a.parquet", Dialect(), Expected())
 
 
+@writable
 def test_uuids_views_bytes_and_durations(tmp_path):
     table = stored(
         tmp_path,
@@ -38,6 +45,7 @@ def test_uuids_views_bytes_and_durations(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.float32(), 2), pa.list_(pa.float64())])
+@writable
 def test_vectors_become_columns(tmp_path, kind):
     vectors = pa.array([[1, 2], None, [3, 4]], kind)
     frame = pd.DataFrame({"v": vectors.to_pandas(), "y": list("aba")})

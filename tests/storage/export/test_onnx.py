@@ -6,6 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from sklearn.base import clone, is_regressor
 from sklearn.datasets import dump_svmlight_file
 from sklearn.decomposition import PCA
@@ -39,11 +40,12 @@ KINDS = {"tensor(double)": np.float64, "tensor(float)": np.float32}
 
 
 def through_onnx(path, rows):
-    onnx.checker.check_model(str(path), full_check=True)
+    # Older releases crash when they infer shapes around ONNX Runtime's own operators.
+    onnx.checker.check_model(str(path), full_check=Version(onnx.__version__) >= Version("1.24"))
     session, feed = onnxruntime.InferenceSession(path), {}
     for each in session.get_inputs():
         cells = rows if isinstance(rows, np.ndarray) else rows[[each.name]]
-        cells = cells if each.type in KINDS else cells.astype(object).fillna("").map(str)
+        cells = cells if each.type in KINDS else cells.map(lambda c: "" if pd.isna(c) else str(c))
         feed[each.name] = np.asarray(cells, KINDS.get(each.type, object))
     names = [each.name for each in session.get_outputs()]
     return dict(zip(names, session.run(None, feed), strict=True))
