@@ -1,7 +1,6 @@
 """Default models of real tables and texts, beside their exports in ONNX Runtime."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -32,23 +31,23 @@ def feed(session, cells):
 
 
 def exports(folder):
-    yield "| Data | Rows | Other labels | Largest difference | ONNX Runtime, s |"
-    yield "|---|--:|--:|--:|--:|"
+    yield "| Data | Rows | Other labels | Largest difference |"
+    yield "|---|--:|--:|--:|"
     for name, target, options in CASES:
         cells = pd.read_csv(folder / name, dtype=object, keep_default_na=False)
         model = widemargin.train(folder / name, target or cells.columns[-1], **options).model
         with tempfile.TemporaryDirectory() as scratch:
             widemargin.export(model, path := Path(scratch, "model.onnx"), "onnx", double=True)
             session = onnxruntime.InferenceSession(path)
-        started, names = time.perf_counter(), [each.name for each in session.get_outputs()]
+        names = [each.name for each in session.get_outputs()]
         outputs = dict(zip(names, session.run(None, feed(session, cells)), strict=True))
-        seconds, ours = time.perf_counter() - started, model.predict(folder / name)
+        ours = model.predict(folder / name)
         if "label" in outputs:
             others = np.count_nonzero(outputs["label"] != ours)
             worst = np.abs(outputs["decision"] - model.decision_function(folder / name)).max()
         else:
             others, worst = 0, np.abs(outputs["prediction"] / ours - 1).max()
-        yield f"| {Path(name).name.partition('.')[0]} | {len(cells):,} | {others} | {worst:.0e} | {seconds:.2f} |"
+        yield f"| {Path(name).name.partition('.')[0]} | {len(cells):,} | {others} | {worst:.0e} |"
 
 
 if __name__ == "__main__":
