@@ -143,8 +143,6 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
         """Return each class's probability, in the order of `classes_`."""
         return np.asarray(np.exp(self.predict_log_proba(X)))
 
-    log_probabilities = staticmethod(log_probabilities)
-
     @lazy
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with the highest score for each row."""

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.estimators.classifier import Classifier
+from widemargin.models.calibrator import log_probabilities
 from widemargin.selection.pipelines import early_steps, final_step, transform
 
 
@@ -34,7 +35,7 @@ class Answers:
         classes, calibrated = model.classes_, hasattr(model, "predict_proba")
         if isinstance(model, Classifier):
             winners, decisions = model.classify(X)
-            chances = np.exp(model.log_probabilities(decisions)) if calibrated else None
+            chances = np.exp(log_probabilities(decisions)) if calibrated else None
             return cls(classes, winners, decisions, chances)
         chances = model.predict_proba(X) if calibrated else None
         if chances is None or hasattr(model, "decision_function"):
