@@ -1,5 +1,6 @@
 """A real service through its life: tests, promotion, a failing log, and kills."""
 
+import asyncio
 import json
 import shutil
 import sqlite3
@@ -18,6 +19,9 @@ import widemargin
 from tests.samples import blobs
 from tests.serving.running import ROW, ROWS, ask, counted, eventually, figures, predict, traffic
 from widemargin.experiments.reading import open_log
+from widemargin.serving.gate import Gate
+from widemargin.serving.service import Service
+from widemargin.serving.settings import Settings
 
 TRUTHS = [row["Left"].upper() for row in ROWS]
 
@@ -136,6 +140,26 @@ def test_a_log_that_is_locked_moved_or_deleted(serve, models, tmp_path):
     client.process.kill()
     client.process.wait()
     assert outcomes_in(log) == 12
+
+
+def test_a_reader_waits_for_a_new_test_to_reach_a_busy_log(models, tmp_path, monkeypatch):
+    monkeypatch.setattr("widemargin.experiments.log.USUAL_LOCK_SECONDS", np.inf)
+    model, log, tries = tmp_path / "model", tmp_path / "log", []
+    shutil.copy(models / "poor", model)
+    service = Service(model, Settings(log=log))
+    with closing(service), closing(sqlite3.connect(log, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        shutil.copy(models / "good", model)
+        old = service.deployment
+        eventually(lambda: service.refresh() or service.deployment is not old)
+
+        def read():
+            if tries:
+                other.rollback()
+            tries.append(None)
+            return service.read_experiment()
+
+        assert (asyncio.run(Gate(service).read_log(read)).number, len(tries)) == (2, 2)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's file size")

@@ -104,20 +104,12 @@ class Gate:
         return response
 
     async def run(self, job: Callable[[], Result], *, quick: bool = False) -> Result:
-        """Run a job, and again for as long as the log is locked, without holding others up.
+        """Run a job on a thread, unless it is so `quick` that the handover would cost more."""
 
-        It runs on a thread, unless it is so `quick` that the handover would cost more.
-        """
-        pause, deadline = FIRST_PAUSE, None
-        while True:
-            try:
-                return job() if quick else await self._on_thread(job)
-            except LogBusy:
-                deadline = deadline or time.monotonic() + settings.LOCK_SECONDS
-                if time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+        async def attempt() -> Result:
+            return job() if quick else await self._on_thread(job)
+
+        return await _retry_while_locked(attempt)
 
     async def _on_thread(self, job: Callable[[], Result]) -> Result:
         if self._jobs >= settings.MOST_JOBS:
@@ -134,7 +126,8 @@ class Gate:
             raise overloaded()
         self._readers += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._page_pool, job)
+            loop = asyncio.get_running_loop()
+            return await _retry_while_locked(lambda: loop.run_in_executor(self._page_pool, job))
         finally:
             self._readers -= 1
 
@@ -154,6 +147,20 @@ class Gate:
                         raise overloaded()
         except (TimeoutError, ClientDisconnect):
             raise HTTPException(408, "The request's body did not arrive.") from None
+
+
+async def _retry_while_locked(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """Try again for as long as the log is locked, without holding other requests up."""
+    pause, deadline = FIRST_PAUSE, None
+    while True:
+        try:
+            return await attempt()
+        except LogBusy:
+            deadline = deadline or time.monotonic() + settings.LOCK_SECONDS
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE)
 
 
 def too_large() -> HTTPException:

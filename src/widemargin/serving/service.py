@@ -13,7 +13,7 @@ from pathlib import Path
 
 from widemargin.experiments.design import Design
 from widemargin.experiments.experiment import Experiment
-from widemargin.experiments.log import LogWriter
+from widemargin.experiments.log import LogBusy, LogWriter
 from widemargin.experiments.reading import LogReader, open_log
 from widemargin.experiments.schema import LogError, NotFound
 from widemargin.features.profile import Change
@@ -127,11 +127,14 @@ class Service:
     @contextmanager
     def _reading(self, test: int | None) -> Iterator[tuple[LogReader, int]]:
         self.require_log()
+        design = self.deployment.design  # before the snapshot, which a later one would not be in
         self._check_in()
         with open_log(self.settings.log) as log:
-            number = log.number_of(self.deployment.design) if test is None else test
-            if number is None:
-                raise LogError(self.fault or "The running test is not in the log yet.")
+            number = log.number_of(design) if test is None else test
+            if number is None and self.fault:
+                raise LogError(self.fault)
+            if number is None:  # the check-in met another write
+                raise LogBusy("The running test is not in the log yet.")
             if number not in log.designs:
                 raise NotFound(f"The log has no test {number}.")
             yield log, number
