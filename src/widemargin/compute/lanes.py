@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -63,9 +63,10 @@ def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, order: list[int], following: Any = None) -> Any:
+    """Pick lanes from a vector, and from any that follows it."""
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, vector if following is None else following, mask)
 
 
 def _widen(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
@@ -111,37 +112,72 @@ def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
     return _emit_where_greater(builder, a, b, a, b)
 
 
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    """Call an LLVM intrinsic whose result has the type of its first operand."""
+    kind = ir.FunctionType(operands[0].type, [each.type for each in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
 def _emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
-    kind = ir.FunctionType(a.type, [a.type] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
+    return _call(builder, f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}", a, b, c)
+
+
+def _exp2_coefficients(bits: int) -> list[float]:
+    """Return a polynomial that is 2^x on [−½, ½] to the last digit or two, and exact at 0."""
+    if bits == 64:
+        return [math.log(2) ** k / math.factorial(k) for k in range(13)]
+    x = np.cos(np.linspace(0, np.pi, 64)) / 2
+    return [1.0, *np.polynomial.polynomial.polyfit(x, 2**x - 1, range(1, 6), w=2**-x)[1:].tolist()]
 
 
 def _emit_exp2(builder: Any, x: Any) -> Any:
     """Emit 2^x for x ≤ 0: a polynomial for the fraction, and the rest into the exponent bits."""
     bits = LINE_BYTES * 8 // x.type.count
     # The floor keeps later products clear of subnormal numbers, which are very slow.
-    mantissa, degree, floor = (23, 6, -60.0) if bits == 32 else (52, 12, -500.0)
-    integers = ir.VectorType(ir.IntType(bits), x.type.count)
+    mantissa, floor = (23, -60.0) if bits == 32 else (52, -500.0)
 
     def constant(value: float, kind: Any = x.type) -> Any:
         return ir.Constant(kind, [value] * kind.count)
 
+    def power(fraction: Any) -> Any:
+        *terms, result = map(constant, _exp2_coefficients(bits))
+        while terms:
+            result = _emit_fma(builder, result, fraction, terms.pop())
+        return result
+
+    if has_avx512():  # which takes four instructions fewer
+        word, name = ir.IntType(32), f"llvm.x86.avx512.mask.{{}}.p{'s' if bits == 32 else 'd'}.512"
+        unmasked = constant(0.0), ir.IntType(x.type.count)(-1), word(4)
+        x = _call(builder, name.format("range"), x, constant(floor), word(0b1110), *unmasked)
+        fraction = _call(builder, name.format("reduce"), x, word(0b1000), *unmasked)
+        whole = builder.fsub(x, fraction)
+        return _call(builder, name.format("scalef"), power(fraction), whole, *unmasked)
     x = _emit_maximum(builder, x, constant(floor))
     x = _emit_where_greater(builder, constant(0.0), x, x, constant(0.0))
     # Adding 1.5·2^mantissa rounds x into the low bits. The fence hides the sum from the
     # optimiser, which would otherwise cancel it against the subtraction below.
-    magic = constant(1.5 * 2.0**mantissa)
-    name = f"llvm.arithmetic.fence.v{x.type.count}f{bits}"
-    fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name)
-    rounded = builder.call(fence, [builder.fadd(x, magic)])
-    fraction = builder.fsub(x, builder.call(fence, [builder.fsub(rounded, magic)]))
-    terms = [constant(math.log(2) ** k / math.factorial(k)) for k in range(degree + 1)]
-    power = terms.pop()
-    while terms:
-        power = _emit_fma(builder, power, fraction, terms.pop())
+    magic, fence = constant(1.5 * 2.0**mantissa), f"llvm.arithmetic.fence.v{x.type.count}f{bits}"
+    rounded = _call(builder, fence, builder.fadd(x, magic))
+    fraction = builder.fsub(x, _call(builder, fence, builder.fsub(rounded, magic)))
+    integers = ir.VectorType(ir.IntType(bits), x.type.count)
     exponent = builder.shl(builder.bitcast(rounded, integers), constant(mantissa, integers))
-    return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
+    result = builder.add(builder.bitcast(power(fraction), integers), exponent)
+    return builder.bitcast(result, x.type)
+
+
+def _emit_byte_products(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    if not has_avx512() or a.type.element != ir.FloatType():
+        return sums  # such code is never run
+    binding.initialize_native_asmparser()
+    words = ir.VectorType(ir.IntType(32), a.type.count)
+    signed = builder.xor(builder.bitcast(a, words), ir.Constant(words, [0x80808080] * words.count))
+    operands, parts = (sums, b, builder.bitcast(signed, a.type)), []
+    for first in range(0, words.count, MOST_LANES):
+        line = [_shuffle(builder, x, list(range(first, first + MOST_LANES))) for x in operands]
+        # As text, the instruction is also in a wheel's code, which is built for any AVX-512.
+        kind = ir.FunctionType(line[0].type, [line[0].type] * 3)
+        parts.append(builder.asm(kind, "vpdpbusd $3, $2, $0", "=v,0,v,v", line, side_effect=False))
+    return _shuffle(builder, parts[0], list(range(words.count)), parts[-1])
 
 
 @intrinsic
@@ -213,10 +249,47 @@ def load_lines(typing: Any, like: Any, array: Any, position: Any, step: Any) -> 
                 : like.count // Lanes(like.dtype).count
             ]
         ]
-        order = ir.Constant(ir.VectorType(ir.IntType(32), like.count), list(range(like.count)))
-        return builder.shuffle_vector(lines[0], lines[-1], order)
+        return _shuffle(builder, lines[0], list(range(like.count)), lines[-1])
 
     return like(like, array, position, step), generate
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, target: Any) -> Any:
+    """Copy a square of as many lines as a line has lanes, and swap its rows and columns.
+
+    Each side is a tuple (array, ids, step, shift), whose k-th line is at ids[k] · step + shift.
+    """
+    lanes = Lanes(source[0].dtype)
+    count, half = lanes.count, lanes.count // 2
+    zipped = [k // 2 + k % 2 * count for k in range(count)]
+
+    def addresses(context: Any, builder: Any, kinds: Any, side: Any) -> Any:
+        array, ids, step, shift = cgutils.unpack_tuple(builder, side)
+        for k in range(count):
+            place = context.get_constant(types.intp, k)
+            own = _address(context, builder, types.void(kinds[1], types.intp), (ids, place), 1)
+            position = builder.add(builder.mul(builder.load(own), step), shift)
+            signature = types.void(kinds[0], types.intp)
+            address = _address(context, builder, signature, (array, position), count)
+            yield builder.bitcast(address, context.get_value_type(lanes).as_pointer())
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lines = [
+            builder.load(address, align=4, typ=context.get_value_type(lanes))
+            for address in addresses(context, builder, source, arguments[0])
+        ]
+        for _ in range(half.bit_length()):  # each perfect shuffle moves one bit of the position
+            lines = [
+                _shuffle(builder, lines[k], [shift + lane for lane in zipped], lines[half + k])
+                for k in range(half)
+                for shift in (0, half)
+            ]
+        places = addresses(context, builder, target, arguments[1])
+        for line, address in zip(lines, places, strict=True):
+            builder.store(line, address, align=4)
+
+    return types.void(source, target), generate
 
 
 @intrinsic
@@ -237,6 +310,19 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def add_byte_products(typing: Any, a: Any, b: Any, sums: Any) -> Any:
+    """Return sums + Σ (a_k − 128) · b_k, where a lane holds four bytes, and in `sums` an integer."""
+    return _lanewise(_emit_byte_products, a, b, sums)
+
+
+@intrinsic
+def from_integers(typing: Any, values: Any) -> Any:
+    """Convert lanes whose bits are integers."""
+    words = ir.VectorType(ir.IntType(values.dtype.bitwidth), values.count)
+    return _lanewise(lambda b, x: b.sitofp(b.bitcast(x, words), x.type), values)
+
+
+@intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
     """Return the larger of a and b in each lane."""
     return _lanewise(_emit_maximum, a, b)
@@ -250,7 +336,7 @@ def where_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any
 
 @intrinsic
 def exp2(typing: Any, x: Any) -> Any:
-    """Return 2^min(x, 0), to the last digit or two."""
+    """Return 2^x to the last digit or two. Where x > 0, it is some value up to 1."""
     return _lanewise(_emit_exp2, x)
 
 

@@ -29,6 +29,11 @@ def has_avx512() -> bool:
     return "avx512f" in _features()
 
 
+def has_vnni() -> bool:
+    """Return whether this processor multiplies bytes in AVX-512's registers."""
+    return "avx512vnni" in _features()
+
+
 def portable_targets() -> list[str]:
     """Return the portable targets that this processor can run, the fastest first."""
     return [name for name, needed in PORTABLE_TARGETS.items() if needed <= _features()]

@@ -1,6 +1,8 @@
 """Blocks of kernel values between some query rows and many target rows.
 
 Values are made one tile at a time, which stays in the first-level cache until it has been used.
+Either side may be packed into the lanes. The long one is better there, if it is cheap to pack: it
+fills them all, and its results are whole lines.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -9,11 +11,19 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, implements, inline, inner
-from widemargin.compute.lanes import at, fma, full, load, store, total, width
+from widemargin.compute.lanes import at, fma, full, load, store, total, transpose, width
 from widemargin.compute.rows import Rows, squared_distance
 from widemargin.kernels.functions import EXPONENTIAL, FAR, Curve, apply_curve
 from widemargin.kernels.pairings import PRODUCT
-from widemargin.kernels.panels import TILE_QUERIES, TILE_TARGETS, Scratch, pack, sum_terms, unpack
+from widemargin.kernels.panels import (
+    TILE_QUERIES,
+    TILE_TARGETS,
+    Scratch,
+    pack,
+    packs_cheaply,
+    sum_terms,
+    unpack,
+)
 
 
 class Computed(NamedTuple):
@@ -55,14 +65,8 @@ def write_rows(
     columns: Indices,
     out: Floats,
     starts: Indices,
-    padded: bool,
 ) -> None:
-    """Set out[starts[r] + c] to K(rows[r], columns[c]).
-
-    If each row of `out` is `padded` to whole lines, the columns are packed and lines are
-    stored as they come, which needs a symmetric K. Otherwise the rows are the queries, which is
-    cheaper when they are few.
-    """
+    """Set out[starts[r] + c] to K(rows[r], columns[c]). The rows are queries."""
     raise NotImplementedError("compiled code only")
 
 
@@ -104,10 +108,24 @@ def run_write_rows(
     columns: Indices,
     out: Floats,
     starts: Indices,
-    padded: bool,
 ) -> None:
     """Call `write_rows` from Python."""
-    write_rows(source, scratch, rows, columns, out, starts, padded)
+    write_rows(source, scratch, rows, columns, out, starts)
+
+
+@compiled
+def mirror(K: Floats, first: int, stop: int, counting: Indices) -> None:
+    """Copy these rows of a square matrix to its columns, below the rows' own block."""
+    n, lanes = len(K), width(K)
+    if min(n - stop, stop - first) < lanes:
+        for j in range(stop, n):
+            for i in range(first, stop):
+                K[j, i] = K[i, j]
+        return
+    for column in range(stop, n, lanes):
+        for row in range(first, stop, lanes):
+            i, j = min(row, stop - lanes), min(column, n - lanes)
+            transpose((K, counting, n, i * n + j), (K, counting, n, j * n + i))
 
 
 @implements(add_products, Stored)
@@ -148,7 +166,6 @@ def _write_stored(
     columns: Indices,
     out: Floats,
     starts: Indices,
-    padded: bool,
 ) -> None:
     for r in range(len(rows)):
         start, line = source.positions[rows[r]] * len(source.positions), out[starts[r] :]
@@ -186,6 +203,70 @@ def _add_computed(
     targets: Indices,
     out: Floats,
 ) -> None:
+    if len(queries) == 0:
+        return
+    if packs_cheaply(source.targets, len(queries)):
+        _add_down(_swapped(source), scratch, targets, queries, factors, out)
+    else:
+        _add_across(source, scratch, queries, factors, targets, out)
+
+
+@inline
+def _swapped(source: Computed) -> Computed:
+    curve, queries, query_offsets, targets, target_offsets = source
+    return Computed(curve, targets, target_offsets, queries, query_offsets)
+
+
+@inline
+def _add_down(
+    source: Computed,
+    scratch: Scratch,
+    queries: Indices,
+    targets: Indices,
+    factors: Floats,
+    out: Floats,
+) -> None:
+    """Add Σ_t factors[t] · K(queries[q], targets[t]) to each out[q]."""
+    tile, sums, first = scratch.tile, scratch.factors, 0
+    while first < len(queries):
+        packed, depth = load_queries(source, scratch, queries[first:])
+        for start in range(0, len(targets), TILE_TARGETS):
+            some = targets[start : start + TILE_TARGETS]
+            write_tile(source, scratch, packed, depth, some)
+            for t in range(len(some)):
+                sums[t] = at(factors, start + t)
+            for q in range(0, len(packed), 4 * width(tile)):
+                _sum_down(tile, q, sums, len(some))
+            results = out[first:]
+            for q in range(len(packed)):
+                results[q] += tile[q]
+        unload_queries(source, scratch, packed, depth)
+        first += len(packed)
+
+
+@inline
+def _sum_down(tile: Floats, q: int, factors: Floats, count: int) -> None:
+    """Put the sums of the tile's rows times their factors into four lines of its first row."""
+    lanes = width(tile)
+    s0 = s1 = s2 = s3 = full(tile, 0)
+    for t in range(count):
+        here, factor = t * TILE_QUERIES + q, at(factors, t)
+        s0, s1 = fma(load(tile, here), factor, s0), fma(load(tile, here + lanes), factor, s1)
+        s2 = fma(load(tile, here + 2 * lanes), factor, s2)
+        s3 = fma(load(tile, here + 3 * lanes), factor, s3)
+    for k, sums in enumerate((s0, s1, s2, s3)):
+        store(tile, q + k * lanes, sums)
+
+
+@inline
+def _add_across(
+    source: Computed,
+    scratch: Scratch,
+    queries: Indices,
+    factors: Floats,
+    targets: Indices,
+    out: Floats,
+) -> None:
     tile, lanes, first = scratch.tile, width(scratch.tile), 0
     while first < len(queries):
         packed, depth = load_queries(source, scratch, queries[first:])
@@ -211,27 +292,48 @@ def _write_computed(
     columns: Indices,
     out: Floats,
     starts: Indices,
-    padded: bool,
 ) -> None:
-    queries, targets = (columns, rows) if padded else (rows, columns)
-    tile, first = scratch.tile, 0
-    while first < len(queries):
+    swap, first = packs_cheaply(source.targets, len(rows)), 0
+    queries, targets = (columns, rows) if swap else (rows, columns)
+    source = _swapped(source) if swap else source
+    while first < len(queries) and len(targets):
         packed, depth = load_queries(source, scratch, queries[first:])
         for start in range(0, len(targets), TILE_TARGETS):
             some = targets[start : start + TILE_TARGETS]
             write_tile(source, scratch, packed, depth, some)
-            if padded:
-                for t in range(len(some)):
-                    position = starts[start + t] + first
-                    for q in range(0, len(packed), width(tile)):
-                        store(out, position + q, load(tile, t * TILE_QUERIES + q))
+            if swap:
+                _copy_rows(scratch.tile, len(some), len(packed), out[first:], starts[start:])
             else:
-                for q in range(len(packed)):
-                    position = starts[first + q] + start
-                    for t in range(len(some)):
-                        out[np.uint64(position + t)] = at(tile, t * TILE_QUERIES + q)
+                _copy_columns(scratch, len(some), len(packed), out[start:], starts[first:])
         unload_queries(source, scratch, packed, depth)
         first += len(packed)
+
+
+@inline
+def _copy_rows(tile: Floats, height: int, count: int, out: Floats, starts: Indices) -> None:
+    """Set out[starts[t] + q] to tile[t, q]."""
+    lanes = width(tile)
+    for t in range(height):
+        own, position = t * TILE_QUERIES, at(starts, t)
+        for q in range(0, count if count >= lanes else 0, lanes):
+            last = min(q, count - lanes)
+            store(out, position + last, load(tile, own + last))
+        for q in range(count if count < lanes else 0):
+            out[np.uint64(position + q)] = at(tile, own + q)
+
+
+@inline
+def _copy_columns(scratch: Scratch, height: int, count: int, out: Floats, starts: Indices) -> None:
+    """Set out[starts[q] + t] to tile[t, q]."""
+    tile, lanes = scratch.tile, width(scratch.tile)
+    squares = count - count % lanes if height >= lanes else 0
+    for q in range(0, squares, lanes):
+        for t in range(0, height, lanes):
+            last = min(t, height - lanes)
+            transpose((tile, scratch.counting[last:], TILE_QUERIES, q), (out, starts[q:], 1, last))
+    for q in range(squares, count):
+        for t in range(height):
+            out[np.uint64(at(starts, q) + t)] = at(tile, t * TILE_QUERIES + q)
 
 
 @implements(load_queries, Computed)

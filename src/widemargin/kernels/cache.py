@@ -31,6 +31,11 @@ class RowCache(NamedTuple):
         owner, last_used = np.zeros((2, min(n, len(memory) // n)), np.intp)
         return cls(memory, np.full(n, -1), owner, last_used, np.zeros(1, _CLOCK)[0])
 
+    def hold_all(self) -> None:
+        """Note that `values` has been filled with every row, in order."""
+        self.slot[:] = self.owner[:] = np.arange(len(self.slot))
+        self.clock.used = len(self.slot)
+
     def lend(self, wanted: int) -> Floats:
         """Return memory for a subproblem: the unused end or, if that is too little, all of it."""
         used = self.clock.used * len(self.slot)
@@ -119,7 +124,7 @@ def apply_moves(
     """Add Σ step · K(moved row, ids) to the gradient. The cache's `values` start at `ids[0]`."""
     direct, fresh, cached = moves.counts.direct, moves.counts.fresh, moves.counts.cached
     add_products(source, scratch, moves.direct_ids[:direct], moves.direct_steps, ids, gradient)
-    write_rows(source, scratch, moves.fresh_ids[:fresh], ids, values, moves.fresh_starts, False)
+    write_rows(source, scratch, moves.fresh_ids[:fresh], ids, values, moves.fresh_starts)
     starts, steps = moves.cached_starts, moves.cached_steps
     for k in range(0, cached - 3, 4):  # four rows for each trip through the gradient
         r0, r1 = values[starts[k] :], values[starts[k + 1] :]

@@ -138,7 +138,7 @@ def kernel_values(kernel: Kernel, X: Matrix, vectors: Matrix) -> Floats:
     with np.errstate(all="ignore"):
         source = _with_queries(matrix, X, kernel, layout)
     rows, columns = np.arange(X.shape[0]), np.arange(vectors.shape[0])
-    run_write_rows(source, matrix.scratch(), rows, columns, out.ravel(), rows * len(columns), False)
+    run_write_rows(source, matrix.scratch(), rows, columns, out.ravel(), rows * len(columns))
     return out
 
 

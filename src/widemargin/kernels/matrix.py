@@ -13,22 +13,30 @@ from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.rows import Rows, SparseRows, mean_length
 from widemargin.compute.threads import SHARE_WORK, Team
 from widemargin.compute.working_copy import SPARSE_COST, Layout
-from widemargin.kernels.blocks import Computed, Source, Stored, run_add_products, run_write_rows
-from widemargin.kernels.functions import Kernel
-from widemargin.kernels.pairings import RELATIVE_WORK
-from widemargin.kernels.panels import DENSE_CHUNK, TILE_QUERIES, Scratch
+from widemargin.kernels.blocks import (
+    Computed,
+    Source,
+    Stored,
+    mirror,
+    run_add_products,
+    run_write_rows,
+)
+from widemargin.kernels.functions import FAR, Kernel
+from widemargin.kernels.pairings import BYTES, RELATIVE_WORK
+from widemargin.kernels.panels import DENSE_CHUNK, Scratch
+from widemargin.kernels.pixels import as_bytes
 
 STORED_WORK = 1.5  # cycles to look a value up
-WORTH_MIRRORING = 4.0  # cycles for a value above which copying it across the diagonal is cheaper
+MOST_BAND = 384  # rows of a square that are computed together, while they stay in the cache
 SLIGHT_SKEW = 1e-12  # an asymmetry up to this share counts as rounding, which spares a copy
 DEFINITE_SAMPLE = 64  # rows of a user's own kernel that are checked for negative eigenvalues
 _FLOAT32_MAGNITUDES = (1e-12, 1e12)
 
 
-def entry_work(rows: Rows, kernel: Kernel) -> float:
+def entry_work(rows: Rows, pairing: int) -> float:
     """Estimate the cycles that one kernel value takes."""
     length = mean_length(rows) * (SPARSE_COST * 0.7 if isinstance(rows, SparseRows) else 1)
-    length *= RELATIVE_WORK[kernel.family.pairing]
+    length *= RELATIVE_WORK[pairing]
     return float((1.2 + length / 16) * rows.values.itemsize / 4)
 
 
@@ -57,7 +65,7 @@ class KernelMatrix:
     def of_rows(cls, X: Matrix, kernel: Kernel, layout: Layout | None = None) -> "KernelMatrix":
         """Build the matrix on a float32 copy of X, which `refine` can leave, or else on float64."""
         layout = layout or kernel.layout(X)
-        matrix = cls.in_layout(X, kernel, layout, np.float32)
+        matrix = cls._of_pixels(X, kernel) or cls.in_layout(X, kernel, layout, np.float32)
         if matrix.in_range:
             return replace(
                 matrix, refine=lambda ids: cls.in_layout(X[ids], kernel, layout, np.float64)
@@ -79,7 +87,22 @@ class KernelMatrix:
         rounding = float(np.finfo(dtype).eps) / 2 * magnitudes
         if isinstance(rows, SparseRows):  # dense rows are summed in chunks, so errors build up less
             rounding *= max(mean_length(rows) / DENSE_CHUNK, 1.0)
-        return cls(source, np.dtype(dtype), entry_work(rows, kernel), rounding, kernel.definite)
+        work = entry_work(rows, kernel.family.pairing)
+        return cls(source, np.dtype(dtype), work, rounding, kernel.definite)
+
+    @classmethod
+    def _of_pixels(cls, X: Matrix, kernel: Kernel) -> "KernelMatrix | None":
+        """Build an RBF matrix on bytes, where X allows that."""
+        if kernel.name != "rbf" or (pixels := as_bytes(X)) is None:
+            return None
+        rows, curve = pixels.rows, kernel.curve
+        curve = curve._replace(pairing=BYTES, scale=curve.scale * pixels.unit**2)
+        offsets = -curve.scale / 2 * pixels.squared_norms
+        if not offsets.min() > -FAR:
+            return None
+        rounding = float(np.finfo(np.float32).eps) / 2 * kernel.magnitudes(rows, offsets)
+        source = Computed(curve, rows, own := offsets.astype(np.float32), rows, own)
+        return cls(source, np.dtype(np.float32), entry_work(rows, BYTES), rounding)
 
     @classmethod
     def of_values(cls, K: Floats) -> "KernelMatrix":
@@ -131,20 +154,18 @@ class KernelMatrix:
         team.split(part, len(targets), len(queries) * len(targets) * self.work)
         return out
 
-    def square(self, ids: Indices, team: Team) -> Floats:
-        """Return K[ids, ids]. Where values cost more than copies, only half are computed."""
+    def square(self, ids: Indices, team: Team, memory: Floats | None = None) -> Floats:
+        """Return K[ids, ids], in any `memory` that is given. Half of it is computed."""
         n = len(ids)
-        out, halved = np.empty((n, n), self.dtype), self.work > WORTH_MIRRORING
-        band = min(TILE_QUERIES, 32 * (1 + n // 256))
+        out = np.empty(n * n, self.dtype) if memory is None else memory[: n * n]
+        band = min(MOST_BAND, 32 * (1 + n // 256))
 
         def part(first: int) -> None:
-            some, start = slice(first, first + band), first * halved
-            starts = np.arange(n)[some] * n + start
-            scratch = self.scratch()
-            run_write_rows(self.source, scratch, ids[some], ids[start:], out.ravel(), starts, False)
-            if halved:
-                out[first + band :, some] = out[some, first + band :].T
+            stop, scratch = min(first + band, n), self.scratch()
+            starts = np.arange(first, stop) * n + first
+            run_write_rows(self.source, scratch, ids[first:stop], ids[first:], out, starts)
+            mirror(out.reshape(n, n), first, stop, scratch.counting)
 
         with team.subteam(team.size if n * n * self.work > SHARE_WORK else 1) as helpers:
             helpers.map(part, range(0, n, band))
-        return out
+        return out.reshape(n, n)

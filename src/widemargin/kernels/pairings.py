@@ -6,6 +6,7 @@ With P(x, z) = Σ_k p(x_k, z_k), the expression P(x, x) + P(z, z) − 2 P(x, z) 
     MINIMUM    min(x, z)        the Manhattan distance
     OVERLAP    min(|x|, |z|)    the same, where the term is 0 if the signs differ
     HARMONIC   2xz / (x + z)    the χ² distance, for values of 0 or more
+    BYTES      x·z              PRODUCT for the rows of `pixels`
 
 A sparse loop skips zeros, so it needs p(x, 0) = 0. Sparse rows therefore use OVERLAP in the
 place of MINIMUM, which is cheaper.
@@ -18,11 +19,11 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats
 from widemargin.compute.jit import compiled, inline
-from widemargin.compute.lanes import at, fma, maximum, where_greater
+from widemargin.compute.lanes import add_byte_products, at, fma, maximum, where_greater
 from widemargin.compute.rows import Rows, SparseRows, span, squared_norms
 
-PRODUCT, MINIMUM, OVERLAP, HARMONIC = range(4)
-RELATIVE_WORK = {PRODUCT: 1.0, MINIMUM: 1.5, HARMONIC: 6.0}  # of one term
+PRODUCT, MINIMUM, OVERLAP, HARMONIC, BYTES = range(5)
+RELATIVE_WORK = {PRODUCT: 1.0, MINIMUM: 1.5, HARMONIC: 6.0, BYTES: 1.2}  # of one term
 
 
 @inline
@@ -30,6 +31,8 @@ def add_term(pairing: int, line: Any, z: Any, sums: Any) -> Any:
     """Return sums + p(line, z), for a line of queries' values and one value of a target."""
     if pairing == PRODUCT:
         return fma(line, z, sums)
+    if pairing == BYTES:
+        return add_byte_products(line, z, sums)
     if pairing == MINIMUM:
         return sums + where_greater(line, z, z, line)
     if pairing == OVERLAP:

@@ -15,19 +15,23 @@ from widemargin.compute.lanes import (
     LINE_BYTES,
     aligned_zeros,
     at,
+    from_integers,
     full,
     load_lines,
+    prefetch,
     store,
+    transpose,
     widest,
     width,
 )
 from widemargin.compute.rows import DenseRows, Rows, SparseRows, dot, span
-from widemargin.kernels.pairings import HARMONIC, MINIMUM, OVERLAP, PRODUCT, add_term
+from widemargin.kernels.pairings import BYTES, HARMONIC, MINIMUM, OVERLAP, PRODUCT, add_term
 
 TILE_QUERIES = 128
 TILE_TARGETS = 24  # a multiple of the six dense rows whose sums fill the registers
 DENSE_CHUNK = 256  # features whose panels stay in the first-level cache for a whole tile
 DENSE_BYTES, SPARSE_BYTES = 2**26, 2**19  # of panels; sparse ones are read in no order
+NARROW = 160  # with no more features, all the panels of sparse rows stay in the first-level cache
 WIDE = 2048  # with more features, sparse panels only have slots for their queries' columns
 WIDE_LINES = 2**16  # and beyond the first panel, for this many lines in all
 
@@ -40,10 +44,10 @@ class Scratch(NamedTuple):
     factors: Floats  # [output, query]
     tile: Floats  # [target, query]
     capacity: int  # queries that fit
+    counting: Indices  # 0, 1, 2, ...
     # The rest is used only if the rows are sparse and wide.
     slots: NDArray[np.uint32]  # for each column, 1 + its slot in the panels, or 0
     shared: SparseRows  # a tile's targets, cut down to the columns that the queries have
-    shared_ids: Indices  # 0, 1, 2, ...
 
     @classmethod
     def create(cls, targets: Rows | None, n_outputs: int, dtype: DTypeLike) -> "Scratch":
@@ -60,19 +64,24 @@ class Scratch(NamedTuple):
         stored, split = TILE_TARGETS * longest + 1, (1 + n_outputs) * TILE_QUERIES
         starts = np.zeros(TILE_TARGETS + 1, np.intp)
         return cls(
-            panels=aligned_zeros(size, dtype),
+            panels=aligned_zeros(size + lanes * lanes, dtype),
             offsets=lines[:TILE_QUERIES],
             factors=lines[TILE_QUERIES:split],
             tile=lines[split:],
             capacity=capacity,
+            counting=np.arange(TILE_TARGETS),
             slots=np.zeros(columns, np.uint32),
             shared=SparseRows(np.empty(stored, dtype), np.empty(stored, np.uint32), starts, 0, 0),
-            shared_ids=np.arange(TILE_TARGETS),
         )
 
 
 def pack(rows: Rows, queries: Indices, scratch: Scratch) -> tuple[int, int]:
     """Put the first queries into the panels. Return their number and a panel's depth in slots."""
+    raise NotImplementedError("compiled code only")
+
+
+def packs_cheaply(rows: Rows, partners: int) -> bool:
+    """Say whether packing a row costs little beside its sums with so many others."""
     raise NotImplementedError("compiled code only")
 
 
@@ -97,12 +106,29 @@ def sum_terms(
 @implements(pack, DenseRows)
 def _pack_dense(rows: DenseRows, queries: Indices, scratch: Scratch) -> tuple[int, int]:
     count, depth, lanes = min(len(queries), scratch.capacity), rows.n_features, width(rows.values)
-    for first in range(0, depth, DENSE_CHUNK):
-        for q in range(count):
-            lane, start = (q - q % lanes) * depth + q % lanes, at(queries, q) * depth
-            for k in range(first, min(first + DENSE_CHUNK, depth)):
-                scratch.panels[np.uint64(lane + k * lanes)] = at(rows.values, start + k)
+    for q in range(0, count, lanes):
+        # A row that is shorter than a line is read with what follows it, and the spare slots spill
+        # into the next panel, which is yet to be written.
+        whole = q + lanes <= count
+        for ahead in range(q + lanes, min(q + 2 * lanes, len(queries))):
+            for k in range(0, depth, lanes):
+                prefetch(rows.values, at(queries, ahead) * depth + k)
+        for k in range(lanes if whole and depth < lanes else 0):
+            whole &= at(queries, q + k) * depth + lanes <= rows.values.size
+        for k in range(0, depth if whole else 0, lanes):
+            first = max(min(k, depth - lanes), 0)
+            panel = scratch.panels, scratch.counting, lanes, q * depth + first * lanes
+            transpose((rows.values, queries[q:], depth, first), panel)
+        for lane in range(0 if whole else min(lanes, count - q)):
+            start, place = at(queries, q + lane) * depth, q * depth + lane
+            for k in range(depth):
+                scratch.panels[np.uint64(place + k * lanes)] = at(rows.values, start + k)
     return count, depth
+
+
+@implements(packs_cheaply, DenseRows, inlined=True)
+def _dense_packs_cheaply(rows: DenseRows, partners: int) -> bool:
+    return True
 
 
 @implements(unpack, DenseRows, inlined=True)
@@ -129,6 +155,8 @@ def _sum_dense(
         _add_chunks(rows, targets, scratch, PRODUCT, len(queries))
     elif pairing == MINIMUM:
         _add_chunks(rows, targets, scratch, MINIMUM, len(queries))
+    elif pairing == BYTES:
+        _add_chunks(rows, targets, scratch, BYTES, len(queries))
     else:
         _add_chunks(rows, targets, scratch, HARMONIC, len(queries))
 
@@ -158,7 +186,7 @@ def _add_chunk(
         r2, r3 = _start_of(targets, t + 2, depth), _start_of(targets, t + 3, depth)
         r4, r5 = _start_of(targets, t + 4, depth), _start_of(targets, t + 5, depth)
         s0 = s1 = s2 = s3 = s4 = s5 = zero
-        for k in range(first, min(first + DENSE_CHUNK, depth)):
+        for k in range(first, min(first + DENSE_CHUNK, depth - (pairing == BYTES))):
             line = load_lines(zero, scratch.panels, q * depth + k * lanes, depth * lanes)
             s0 = add_term(pairing, line, at(values, r0 + k), s0)
             s1 = add_term(pairing, line, at(values, r1 + k), s1)
@@ -167,7 +195,10 @@ def _add_chunk(
             s4 = add_term(pairing, line, at(values, r4 + k), s4)
             s5 = add_term(pairing, line, at(values, r5 + k), s5)
         here = t * TILE_QUERIES + q
-        for sums in (s0, s1, s2, s3, s4, s5):
+        for start, own in ((r0, s0), (r1, s1), (r2, s2), (r3, s3), (r4, s4), (r5, s5)):
+            sums = own
+            if pairing == BYTES:
+                sums = from_integers(own) + (0 if first else at(values, start + depth - 1))
             store(tile, here, sums + load_lines(zero, tile, here, lanes) if first else sums)
             here += TILE_QUERIES
 
@@ -195,6 +226,11 @@ def _pack_sparse(rows: SparseRows, queries: Indices, scratch: Scratch) -> tuple[
                 slots[at(rows.columns, k)] = slot if slot else np.uint32(depth)
     _fill_panels(rows, queries[:count], depth, scratch, True)
     return count, depth
+
+
+@implements(packs_cheaply, SparseRows, inlined=True)
+def _sparse_packs_cheaply(rows: SparseRows, partners: int) -> bool:
+    return rows.n_features <= WIDE and len(rows.values) < (8 + partners // 4) * rows.n_rows
 
 
 @implements(unpack, SparseRows)
@@ -231,7 +267,7 @@ def _sum_sparse(
 ) -> None:
     if len(scratch.slots):
         _keep_shared(rows, targets, scratch)
-        rows, targets = scratch.shared, scratch.shared_ids[: len(targets)]
+        rows, targets = scratch.shared, scratch.counting[: len(targets)]
     if pairing == PRODUCT:
         _write_panels(rows, targets, scratch, PRODUCT, depth, len(queries))
     elif pairing == MINIMUM:
@@ -247,7 +283,10 @@ def _write_panels(
     line = full(rows.values, 0)
     pair = widest(line)
     paired = (count + width(line) - 1) // width(pair) * width(pair)
-    for q in range(0, paired, width(pair)):
+    grouped = paired - paired % (4 * width(pair)) if depth <= NARROW else 0
+    for q in range(0, grouped, 4 * width(pair)):
+        _write_four(rows, targets, scratch, pairing, depth, q, pair)
+    for q in range(grouped, paired, width(pair)):
         _write_sparse(rows, targets, scratch, pairing, depth, q, pair)
     if paired < count:
         _write_sparse(rows, targets, scratch, pairing, depth, paired, line)
@@ -281,6 +320,32 @@ def _write_sparse(
             line = load_lines(zero, panels, own + at(columns, k) * lanes, step)
             s0, k = add_term(pairing, line, at(values, k), s0), k + 1
         store(scratch.tile, t * TILE_QUERIES + q, (s0 + s1) + (s2 + s3))
+
+
+@inline
+def _write_four(
+    rows: SparseRows,
+    targets: Indices,
+    scratch: Scratch,
+    pairing: int,
+    depth: int,
+    q: int,
+    zero: Any,
+) -> None:
+    """Do the same for four times as many queries, which share the loop over a short row."""
+    panels, lanes, count = scratch.panels, width(rows.values), width(zero)
+    step, apart = depth * lanes, depth * count
+    for t in range(len(targets)):
+        start, stop = span(rows, at(targets, t))
+        s0 = s1 = s2 = s3 = zero
+        for k in range(start, stop):
+            here, value = q * depth + at(rows.columns, k) * lanes, at(rows.values, k)
+            s0 = add_term(pairing, load_lines(zero, panels, here, step), value, s0)
+            s1 = add_term(pairing, load_lines(zero, panels, here + apart, step), value, s1)
+            s2 = add_term(pairing, load_lines(zero, panels, here + 2 * apart, step), value, s2)
+            s3 = add_term(pairing, load_lines(zero, panels, here + 3 * apart, step), value, s3)
+        for k, sums in enumerate((s0, s1, s2, s3)):
+            store(scratch.tile, t * TILE_QUERIES + q + k * count, sums)
 
 
 @inner

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.jit import compiled, inner
+from widemargin.compute.lanes import at
 from widemargin.kernels.blocks import Source, write_rows
 from widemargin.kernels.cache import RowCache, apply_moves, plan_moves, row_work
 from widemargin.kernels.panels import Scratch
@@ -24,6 +25,7 @@ from widemargin.solvers.kernel.working_set import (
 FIRST_SIZE = 32  # small first working sets spare the rows of variables that will return to zero
 USUAL_SIZE = 256  # a working set grows past this to hold the free variables, at a squared cost
 SMALL_PASSES = 6.0  # but only after this many passes over them: a narrow kernel needs no more
+OUT_OF_REACH = 4  # and not if they would fill the largest working set this many times
 # SMO goes to this share of the whole problem's violation: further if every violator is a member.
 PARTIAL_GOAL, COMPLETE_GOAL = 0.1, 0.005
 
@@ -92,7 +94,7 @@ def run_rounds(
                 progress.pending, progress.pending_work = TILE, tile_work
                 return float(spent)
             rows, columns = work.missing[: progress.missing], work.ids[: progress.members]
-            write_rows(source, scratch, rows, columns, work.tile, work.missing_starts, True)
+            write_rows(source, scratch, rows, columns, work.tile, work.missing_starts)
         has_tile = False
 
         steps = _optimise(state, work, progress, limits)
@@ -156,10 +158,10 @@ def _resize(state: DualState, work: WorkingSet, progress: Any, largest: int) -> 
     free = 0
     for k in range(progress.members):
         free += not state.at_bound[work.members[k]]
-    if progress.small_passes > 0:
-        all_free = 0
-        for i in range(len(state.beta)):
-            all_free += not state.at_bound[i]
+    all_free = 0
+    for i in range(len(state.beta)):
+        all_free += not at(state.at_bound, i)
+    if progress.small_passes > 0 or all_free > OUT_OF_REACH * largest:
         progress.small_passes -= free / all_free if all_free > USUAL_SIZE // 2 else 0.0
         free = 0
     progress.capacity = min(max(2 * free, USUAL_SIZE), 2 * progress.capacity, largest)

@@ -139,7 +139,7 @@ def _begin(
     if by_rounds is None:
         for i in range(len(ids)):
             work.members[i], work.missing_starts[i] = i, i * padded(len(ids))
-        write_rows(source, scratch, ids, ids, work.tile, work.missing_starts, True)
+        write_rows(source, scratch, ids, ids, work.tile, work.missing_starts)
         for i in range(len(ids)):
             _add_row(state, work, i, state.beta[i])
     else:

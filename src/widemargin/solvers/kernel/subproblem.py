@@ -32,8 +32,13 @@ from widemargin.solvers.problem import DualProblem, NotSeparableError, ScalingEr
 
 SMALLEST_SHRUNK = 4000  # fewer variables are not worth shrinking
 ACTIVE_SHARE = 0.3  # shrinking keeps this share of the variables, besides the free ones
-ACTIVE_GOAL = 0.1  # and solves them to this share of the violation before the rest catch up
+ACTIVE_GOAL = 0.2  # and solves them to this share of the violation before the rest catch up
+# If there is room for all that are within this many violations of violating, the rest will hardly
+# matter, so they catch up only at a far smaller share.
+REACH, COMPLETE_GOAL = 0.1, 0.001
 REFILL_PATIENCE = 12.0  # with a cache, first work this many times what a refill would cost
+# If nearly all rows are inside the margin when this share is cached, most end as support vectors.
+EARLY_SHARE, NEARLY_ALL = 0.03, 0.995
 CHECK_WORK = 3e6  # cycles between looks at whether to shrink or to take Newton steps
 LARGEST_NEWTON = 2000  # variables; their factor takes 32 MB and about 100 ms
 # SMO's turn is a multiple of the Newton steps' work, between these two. It starts at the longest,
@@ -77,6 +82,7 @@ class Subproblem:
         self._memory = memory[: len(memory) - len(memory) % 2].view(matrix.dtype)
         self._cached = matrix.work > WORTH_CACHING
         self._cache = RowCache.over(self._memory[: None if self._cached else 0], len(gradient))
+        self._may_fill = len(self._cache.owner) == len(gradient)
         self._progress = rounds.new_progress()
         self._progress.violators = len(gradient)
         self._smo_rate = np.inf  # what the last rounds gained in the objective, for each cycle
@@ -88,12 +94,13 @@ class Subproblem:
         reach = FLOAT32_REACH if self.matrix.refine else FLOAT64_REACH
         while patience > 0 and not self.run.exhausted:
             reachable = max(goal, reach * self.rounding)
-            active = self._active(since_shrinking)
-            if active is not None:
+            self._fill_if_needed()
+            if shrunk := self._shrink(since_shrinking):
+                active, share = shrunk
                 if (seen := violation(self.state)) <= reachable:
                     return
                 part = self.part(active, self.matrix, self.state.ids[active], self.rounding)
-                part.descend(max(goal, ACTIVE_GOAL * seen))
+                part.descend(max(goal, share * seen))
                 self.rounding = part.rounding
                 self.absorb(active, part.state.beta, part.state.gradient)
             else:
@@ -155,7 +162,7 @@ class Subproblem:
         def compute_tile(some: slice) -> None:
             rows, starts = work.missing[some], work.missing_starts[some]
             columns = work.ids[: progress.members]
-            run_write_rows(matrix.source, matrix.scratch(), rows, columns, work.tile, starts, True)
+            run_write_rows(matrix.source, matrix.scratch(), rows, columns, work.tile, starts)
 
         beta, gradient = self.state.beta.copy(), self.state.gradient.copy()
         progress.small_passes = run.small_passes
@@ -182,10 +189,25 @@ class Subproblem:
             self._smo_rate = self._account(beta, gradient) / spent
         return spent
 
-    def _active(self, spent: float) -> Indices | None:
-        """Return the variables to shrink to, if that pays after `spent` cycles on all of them."""
+    def _fill_if_needed(self) -> None:
+        """Compute all kernel rows at half price, if early on no variable looks like staying 0."""
+        state, cache, n = self.state, self._cache, len(self.state.beta)
+        if not (self._may_fill and cache.clock.used > EARLY_SHARE * n):
+            return
+        self._may_fill, free = False, state.gradient[~state.at_bound]
+        level = np.median(free) if len(free) else np.nan
+        wanted = (state.gradient + state.no_rise < level) | (state.gradient - state.no_fall > level)
+        if np.mean(wanted | (state.beta != 0)) > NEARLY_ALL:
+            self.matrix.square(state.ids, self.run.control.team, cache.values)
+            cache.hold_all()
+
+    def _shrink(self, spent: float) -> tuple[Indices, float] | None:
+        """Choose variables to shrink to, if that pays after `spent` cycles on all of them.
+
+        Also returns the share of the violation that they are to be solved to.
+        """
         state, run, n = self.state, self.run, len(self.state.beta)
-        if n <= SMALLEST_SHRUNK:
+        if n <= SMALLEST_SHRUNK or self._cache.clock.used == n:
             return None
         size = int(ACTIVE_SHARE * n)
         if self._cached and not run.overlapping:
@@ -196,8 +218,9 @@ class Subproblem:
             if not run.overlapping and spent <= REFILL_PATIENCE * refill:
                 return None
         active = np.empty(n + 1, np.intp)
-        count = choose_active(state, self._work, size, active)
-        return active[:count] if count < 2 * size else None
+        count, complete = choose_active(state, self._work, size, REACH, active)
+        share = COMPLETE_GOAL if complete else ACTIVE_GOAL
+        return (active[:count], share) if count < 2 * size else None
 
     def _try_newton(self, spent: float) -> tuple[float, bool]:
         """Take Newton steps if SMO has had its turn. Return its next turn, and whether we did."""

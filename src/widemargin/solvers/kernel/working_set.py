@@ -171,11 +171,15 @@ def _cut(histogram: Indices, wanted: int) -> tuple[int, int]:
 
 
 @compiled
-def choose_active(state: DualState, work: WorkingSet, most: int, out: Indices) -> int:
-    """List what shrinking keeps: the free variables, and about `most` of the worst violators.
+def choose_active(
+    state: DualState, work: WorkingSet, most: int, reach: float, out: Indices
+) -> tuple[int, bool]:
+    """List what shrinking keeps, in ascending order: the free variables, and about `most` others.
 
-    Returns their number. They are in ascending order.
+    Those are the worst violators, and then any that are within `reach` times the violation of
+    becoming one. Returns their number, and whether there was room for all of them.
     """
+    complete = True
     count, quota = 0, most // (2 * group_count(state))
     for group in range(group_count(state)):
         (start, stop), (low, high) = group_span(state, group), extremes(state, group)
@@ -184,7 +188,7 @@ def choose_active(state: DualState, work: WorkingSet, most: int, out: Indices) -
                 out[np.uint64(count)] = i
                 count += not state.at_bound[i]
             continue
-        scale = (BINS - 1) / (high - low)
+        scale = (BINS - 1) / (high - low) / (1 + reach)
         rising, falling = work.histogram[: BINS + 1], work.histogram[BINS + 1 :]
         work.histogram[:] = 0
         for i in range(start, stop):
@@ -192,6 +196,7 @@ def choose_active(state: DualState, work: WorkingSet, most: int, out: Indices) -
             rising[up] += at(state.at_bound, i)
             falling[down] += at(state.at_bound, i)
         (up_bin, up_ties), (down_bin, down_ties) = _cut(rising, quota), _cut(falling, quota)
+        complete &= up_bin == down_bin == BINS - 1
         up_share, down_share = up_ties / rising[up_bin], down_ties / falling[down_bin]
         for i in range(start, stop):
             up, down = _bins(state, i, low, high, scale)
@@ -201,4 +206,4 @@ def choose_active(state: DualState, work: WorkingSet, most: int, out: Indices) -
             falls = (down < down_bin) | ((down == down_bin) & (draw < down_share))
             out[np.uint64(count)] = i
             count += rises | falls | (not at(state.at_bound, i))
-    return count
+    return count, complete
