@@ -24,11 +24,19 @@ MOST_LANES = 16  # a multiple of this is a whole number of lines in either preci
 _WIDEST_LINES = 2 if has_avx512() else 1
 
 
+def aligned_empty(size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Return an array that starts on a cache line, so that no load straddles two."""
+    return _aligned(np.empty(size + MOST_LANES, dtype))
+
+
 def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Return zeros that start on a cache line, so that no load straddles two."""
-    spare = np.zeros(size + MOST_LANES, dtype)
+    """Return zeros that start on a cache line."""
+    return _aligned(np.zeros(size + MOST_LANES, dtype))
+
+
+def _aligned(spare: NDArray[Any]) -> NDArray[Any]:
     start = -spare.__array_interface__["data"][0] % LINE_BYTES // spare.itemsize
-    return spare[start : start + size]
+    return spare[start : start - MOST_LANES]
 
 
 class Lanes(types.Type):

@@ -29,6 +29,11 @@ def has_avx512() -> bool:
     return "avx512f" in _features()
 
 
+def has_pause() -> bool:
+    """Return whether a thread can tell the processor that it is only waiting."""
+    return "cx16" in _features()  # as every x86-64 since 2006 has
+
+
 def has_vnni() -> bool:
     """Return whether this processor multiplies bytes in AVX-512's registers."""
     return "avx512vnni" in _features()

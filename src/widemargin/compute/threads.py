@@ -4,13 +4,15 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+from widemargin.compute.board import OPEN, Board, new_board
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -19,6 +21,7 @@ Result = TypeVar("Result")
 # Its unit is roughly one processor cycle.
 STEP_WORK = 1e8  # the most in one compiled call: bounds the wait after Ctrl-C
 SHARE_WORK = 6e5  # the least that is worth waking another thread for
+_NO_HELPERS = new_board()
 
 
 class Cancelled(Exception):
@@ -48,13 +51,32 @@ class Team:
     def __init__(self, size: int, parent: "Team | None" = None) -> None:
         self.size, self._parent, self._cancelled = size, parent, False
         self._pool: ThreadPoolExecutor | None = None
+        self._board = _NO_HELPERS
+        self._watchers: list[Future[None]] = []
+        self._subject: object = None  # of the jobs that they are watching for
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._close_board()
         if self._pool is not None:
             self._pool.shutdown()
+
+    def board(self, subject: object, watch: Callable[[Board], None]) -> Board:
+        """Return a board for jobs on one subject, and see that the helpers `watch` it."""
+        if self.size == 1:
+            return _NO_HELPERS
+        if subject is not self._subject:
+            self._close_board()
+            self._board, self._subject = new_board(), subject
+            self._board[OPEN] = 1
+        for each in [each for each in self._watchers if each.done()]:
+            self._watchers.remove(each)
+            each.result()
+        while len(self._watchers) < self.size - 1:
+            self._watchers.append(self._helpers().submit(watch, self._board))
+        return self._board
 
     def subteam(self, size: int) -> "Team":
         """Return a team for one of this team's tasks; it is cancelled when this one is."""
@@ -72,6 +94,7 @@ class Team:
         results: list[Any] = [None] * len(tasks)
         failures: list[BaseException] = []
         tickets = itertools.count()
+        self._close_board()
 
         def work() -> None:
             try:
@@ -103,6 +126,10 @@ class Team:
             return [function(slice(0, length))]
         cuts = [length * piece // pieces for piece in range(pieces + 1)]
         return self.map(function, [slice(*ends) for ends in itertools.pairwise(cuts)])
+
+    def _close_board(self) -> None:
+        if self._subject is not None:
+            self._board[OPEN], self._subject, self._watchers = 0, None, []
 
     def _helpers(self) -> ThreadPoolExecutor:
         if self._pool is None:

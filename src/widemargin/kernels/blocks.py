@@ -88,19 +88,6 @@ def unload_queries(source: Source, scratch: Scratch, queries: Indices, depth: in
 
 
 @compiled
-def run_add_products(
-    source: Source,
-    scratch: Scratch,
-    queries: Indices,
-    factors: Floats,
-    targets: Indices,
-    out: Floats,
-) -> None:
-    """Call `add_products` from Python."""
-    add_products(source, scratch, queries, factors, targets, out)
-
-
-@compiled
 def run_write_rows(
     source: Source,
     scratch: Scratch,

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.compute.jit import compiled, inline
+from widemargin.compute.jit import compiled, inline, inner
 from widemargin.kernels.blocks import Source, add_products, write_rows
 from widemargin.kernels.panels import Scratch
 
 WORTH_CACHING = 5.0  # cycles for a kernel value above which reading it back is cheaper
+SHORT_ROW = 2000  # and any are, in rows so short that they stay in the second-level cache
 READ_WORK = 1.2  # cycles to read one back
 
-_CLOCK = np.dtype((np.record, [("used", np.intp), ("hand", np.intp), ("round", np.intp)]))
-_COUNTS = np.dtype((np.record, [("direct", np.intp), ("fresh", np.intp), ("cached", np.intp)]))
+_CLOCK = np.dtype([("used", np.intp), ("hand", np.intp), ("round", np.intp)])
+_COUNTS = np.dtype([("direct", np.intp), ("fresh", np.intp), ("cached", np.intp)])
 
 
 class RowCache(NamedTuple):
@@ -34,14 +35,14 @@ class RowCache(NamedTuple):
     def hold_all(self) -> None:
         """Note that `values` has been filled with every row, in order."""
         self.slot[:] = self.owner[:] = np.arange(len(self.slot))
-        self.clock.used = len(self.slot)
+        self.clock["used"] = len(self.slot)
 
     def lend(self, wanted: int) -> Floats:
         """Return memory for a subproblem: the unused end or, if that is too little, all of it."""
-        used = self.clock.used * len(self.slot)
+        used = self.clock["used"] * len(self.slot)
         if len(self.values) - used < min(wanted, len(self.values) // 2):
             self.slot[:] = -1
-            used = self.clock.used = self.clock.hand = 0
+            used = self.clock["used"] = self.clock["hand"] = 0
         return self.values[used:]
 
 
@@ -65,6 +66,21 @@ class Moves(NamedTuple):
         """Allocate the buffers for `size` steps."""
         ids, steps = np.zeros((4, size), np.intp), np.zeros((2, size))
         return cls(ids[0], steps[0], ids[1], ids[2], ids[3], steps[1], np.zeros(1, _COUNTS)[0])
+
+    @classmethod
+    def direct(cls, ids: Indices, steps: Floats) -> "Moves":
+        """Return these rows' steps, none of which is cached."""
+        moves = cls.create(0)._replace(direct_ids=ids, direct_steps=steps)
+        moves.counts["direct"] = len(ids)
+        return moves
+
+
+@inline
+def empty(cache: RowCache) -> None:
+    """Forget all rows. The cache may then serve another problem, of as many variables or fewer."""
+    for slot in range(cache.clock.used):
+        cache.slot[cache.owner[slot]] = -1
+    cache.clock.used = cache.clock.hand = 0
 
 
 @compiled
@@ -114,10 +130,10 @@ def plan_moves(
 def row_work(moves: Moves, entry_work: float) -> float:
     """Return the cycles that `apply_moves` takes for each entry of the gradient."""
     counts = moves.counts
-    return float((counts.direct + counts.fresh) * entry_work + counts.cached * READ_WORK)
+    return float((counts["direct"] + counts["fresh"]) * entry_work + counts["cached"] * READ_WORK)
 
 
-@compiled
+@inner
 def apply_moves(
     source: Source, scratch: Scratch, values: Floats, moves: Moves, ids: Indices, gradient: Floats
 ) -> None:

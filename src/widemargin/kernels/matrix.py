@@ -10,21 +10,17 @@ from numpy.typing import DTypeLike
 from scipy.linalg.lapack import dpotrf
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
+from widemargin.compute.board import Board
 from widemargin.compute.rows import Rows, SparseRows, mean_length
-from widemargin.compute.threads import SHARE_WORK, Team
+from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
 from widemargin.compute.working_copy import SPARSE_COST, Layout
-from widemargin.kernels.blocks import (
-    Computed,
-    Source,
-    Stored,
-    mirror,
-    run_add_products,
-    run_write_rows,
-)
+from widemargin.kernels.blocks import Computed, Source, Stored, mirror, run_write_rows
+from widemargin.kernels.cache import SHORT_ROW, WORTH_CACHING, Moves
 from widemargin.kernels.functions import FAR, Kernel
 from widemargin.kernels.pairings import BYTES, RELATIVE_WORK
-from widemargin.kernels.panels import DENSE_CHUNK, Scratch
+from widemargin.kernels.panels import DENSE_CHUNK, TILE_QUERIES, Scratch
 from widemargin.kernels.pixels import as_bytes
+from widemargin.kernels.sharing import Job, work_on
 
 STORED_WORK = 1.5  # cycles to look a value up
 MOST_BAND = 384  # rows of a square that are computed together, while they stay in the cache
@@ -128,6 +124,10 @@ class KernelMatrix:
         smallest, largest = _FLOAT32_MAGNITUDES
         return all(smallest < value < largest for value in (magnitude, self.source.curve.scale))
 
+    def worth_caching(self, n: int) -> bool:
+        """Say whether rows of n values are cheaper to read back than to compute again."""
+        return self.work > WORTH_CACHING or (n <= SHORT_ROW and isinstance(self.source, Computed))
+
     def stored(self, order: Indices, team: Team) -> "KernelMatrix":
         """Compute every value, and return a matrix that keeps them with its rows in this order."""
         source = Stored(self.square(order, team), order.argsort())
@@ -144,15 +144,26 @@ class KernelMatrix:
 
     def multiply(self, queries: Indices, factors: Floats, targets: Indices, team: Team) -> Floats:
         """Return K[targets, queries] @ factors."""
-        out = np.zeros(len(targets))
-
-        def part(some: slice) -> None:
-            run_add_products(
-                self.source, self.scratch(), queries, factors, targets[some], out[some]
-            )
-
-        team.split(part, len(targets), len(queries) * len(targets) * self.work)
+        out, moves = np.zeros(len(targets)), Moves.direct(queries, factors)
+        self.run(Job(moves, np.empty(0, self.dtype), targets, out, len(queries) * self.work), team)
         return out
+
+    def run(self, job: Job, team: Team) -> None:
+        """Do a job in parts that are small enough for one compiled call."""
+        step = TILE_QUERIES * team.size * (1 + int(STEP_WORK / (job.work + 1) / TILE_QUERIES))
+        for first in range(0, len(job.ids), step):
+            team.checkpoint()
+            ids, gradient = job.ids[first : first + step], job.gradient[first : first + step]
+            part = Job(job.moves, job.values[first:], ids, gradient, job.work)
+            work_on(self.source, self.scratch(), self.board(team), part, True)
+
+    def board(self, team: Team) -> Board:
+        """Return a board on which the team's helpers wait for jobs on this matrix."""
+        return team.board(self, self._watch)
+
+    def _watch(self, board: Board) -> None:
+        like = Job(Moves.create(0), np.empty(0, self.dtype), np.arange(0), np.empty(0), 0.0)
+        work_on(self.source, self.scratch(), board, like, False)
 
     def square(self, ids: Indices, team: Team, memory: Floats | None = None) -> Floats:
         """Return K[ids, ids], in any `memory` that is given. Half of it is computed."""
@@ -166,6 +177,6 @@ class KernelMatrix:
             run_write_rows(self.source, scratch, ids[first:stop], ids[first:], out, starts)
             mirror(out.reshape(n, n), first, stop, scratch.counting)
 
-        with team.subteam(team.size if n * n * self.work > SHARE_WORK else 1) as helpers:
-            helpers.map(part, range(0, n, band))
+        shared = n * n * self.work > 4 * SHARE_WORK
+        (team if shared else team.subteam(1)).map(part, range(0, n, band))
         return out.reshape(n, n)

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.compute.board import Board
 from widemargin.compute.jit import compiled, inner
 from widemargin.compute.lanes import at
-from widemargin.kernels.blocks import Source, write_rows
-from widemargin.kernels.cache import RowCache, apply_moves, plan_moves, row_work
+from widemargin.kernels.blocks import Source
+from widemargin.kernels.cache import RowCache, plan_moves, row_work
 from widemargin.kernels.panels import Scratch
+from widemargin.kernels.sharing import Job, work_on
 from widemargin.solvers.kernel.smo import STEP_OVERHEAD, STEPS_PER_MEMBER, padded, smo
 from widemargin.solvers.kernel.state import DualState, set_variable
 from widemargin.solvers.kernel.working_set import (
@@ -29,19 +31,16 @@ OUT_OF_REACH = 4  # and not if they would fill the largest working set this many
 # SMO goes to this share of the whole problem's violation: further if every violator is a member.
 PARTIAL_GOAL, COMPLETE_GOAL = 0.1, 0.005
 
-NOTHING, TILE, UPDATE = range(3)  # large work that is left to the caller, who has threads for it
 _FIELDS = [
     ("capacity", np.intp),  # of the next working set
     ("members", np.intp),  # in the present one
-    ("missing", np.intp),  # rows of its tile that were not in the cache
     ("violators", np.intp),  # variables in some violating pair, when last counted
     ("small_passes", np.float64),  # what is left of SMALL_PASSES
     ("violation", np.float64),  # when it was last seen
     ("steps", np.intp),  # in the last call
-    ("pending", np.intp),  # NOTHING, TILE or UPDATE
-    ("pending_work", np.float64),
+    ("pending", np.float64),  # cycles for each variable, of an update that is left to the caller
 ]
-_PROGRESS = np.dtype((np.record, _FIELDS))
+_PROGRESS = np.dtype(_FIELDS)
 
 
 def new_progress() -> Any:
@@ -54,7 +53,11 @@ def new_progress() -> Any:
 @inner
 def restart(progress: Any) -> None:
     """Make the record ready for another problem."""
-    progress.capacity, progress.members, progress.small_passes = FIRST_SIZE, 0, SMALL_PASSES
+    progress["capacity"], progress["members"], progress["small_passes"] = (
+        FIRST_SIZE,
+        0,
+        SMALL_PASSES,
+    )
 
 
 class Limits(NamedTuple):
@@ -63,7 +66,7 @@ class Limits(NamedTuple):
     goal: float  # for the KKT violation
     steps: int
     work: float
-    pending_work: float  # a tile or a gradient update that costs more is left to the caller
+    pending_work: float  # a gradient update that costs more is left to the caller
     entry_work: float  # the cost of one kernel value
     size: int  # the largest working set
 
@@ -73,60 +76,60 @@ def run_rounds(
     state: DualState,
     source: Source,
     scratch: Scratch,
+    board: Board,
     cache: RowCache,
     work: WorkingSet,
     progress: Any,
     limits: Limits,
 ) -> float:
     """Run rounds until a limit is met or some work is left pending. Return the cycles spent."""
-    n, spent, has_tile = len(state.beta), 0.0, progress.pending == TILE
-    progress.steps, progress.pending = 0, NOTHING
+    n, spent, moves = len(state.beta), 0.0, work.moves
+    progress.steps, progress.pending = 0, 0.0
     while True:
-        if not has_tile:
-            progress.violation = find_extremes(state, work)
-            limited = spent >= limits.work or progress.steps >= limits.steps
-            if progress.violation <= limits.goal or limited:
-                return float(spent)
-            _select(state, cache, work, progress)
-            tile_work = progress.members * progress.missing * limits.entry_work
-            spent += 12 * n + progress.members**2 + tile_work
-            if tile_work > limits.pending_work:
-                progress.pending, progress.pending_work = TILE, tile_work
-                return float(spent)
-            rows, columns = work.missing[: progress.missing], work.ids[: progress.members]
-            write_rows(source, scratch, rows, columns, work.tile, work.missing_starts)
-        has_tile = False
+        progress.violation = find_extremes(state, work)
+        limited = spent >= limits.work or progress.steps >= limits.steps
+        if progress.violation <= limits.goal or limited:
+            return float(spent)
+        _select(state, cache, work, progress)
+        count, each = progress.members, row_work(moves, limits.entry_work)
+        work_on(
+            source, scratch, board, Job(moves, work.tile, work.ids[:count], work.steps, each), True
+        )
+        spent += 12 * n + count * (count + each)
 
         steps = _optimise(state, work, progress, limits)
-        moved = _commit(state, work, progress.members)
+        moved = _commit(state, work, count)
         _resize(state, work, progress, limits.size)
 
-        plan_moves(cache, state.ids, work.moved[:moved], work.steps, state.at_bound, work.moves)
-        update_work = n * row_work(work.moves, limits.entry_work)
-        spent += update_work + steps * (progress.members + STEP_OVERHEAD)
-        if update_work > limits.pending_work:
-            progress.pending, progress.pending_work = UPDATE, update_work
+        plan_moves(cache, state.ids, work.moved[:moved], work.steps, state.at_bound, moves)
+        each = row_work(moves, limits.entry_work)
+        spent += n * each + steps * (count + STEP_OVERHEAD)
+        if n * each > limits.pending_work:
+            progress.pending = each
             return float(spent)
-        apply_moves(source, scratch, cache.values, work.moves, state.ids, state.gradient)
+        work_on(
+            source, scratch, board, Job(moves, cache.values, state.ids, state.gradient, each), True
+        )
 
 
 @inner
 def _select(state: DualState, cache: RowCache, work: WorkingSet, progress: Any) -> None:
-    """Choose the members. Copy their rows of the tile from the cache, and list the missing."""
+    """Choose the members. Copy their rows of the tile from the cache, and plan the missing."""
     kept = keep_free(state, work, progress.members, progress.capacity // 2)
     count, progress.violators = add_violators(state, work, kept, progress.capacity)
-    stride, missing = padded(count), 0
+    stride, missing, moves = padded(count), 0, work.moves
     for k in range(count):
         i = work.members[k]
         work.ids[k] = state.ids[i]
         if cache.slot[i] < 0:
-            work.missing[missing], work.missing_starts[missing] = state.ids[i], k * stride
+            moves.fresh_ids[missing], moves.fresh_starts[missing] = state.ids[i], k * stride
             missing += 1
         else:
-            row, out = cache.values[cache.slot[i] * len(state.beta) :], work.tile[k * stride :]
+            row, out = cache.values[cache.slot[i] * len(cache.slot) :], work.tile[k * stride :]
             for m in range(count):
                 out[m] = row[np.uint64(work.members[m])]
-    progress.members, progress.missing = count, missing
+    progress.members = count
+    moves.counts.direct, moves.counts.fresh, moves.counts.cached = 0, missing, 0
 
 
 @inner

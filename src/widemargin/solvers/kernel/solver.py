@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.kernels.cache import WORTH_CACHING, RowCache
+from widemargin.compute.board import new_board
+from widemargin.compute.threads import STEP_WORK
+from widemargin.kernels.cache import SHORT_ROW, WORTH_CACHING, RowCache
 from widemargin.kernels.matrix import KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.interface import Solver, Stack
@@ -38,7 +40,6 @@ from widemargin.solvers.solutions import Solutions
 
 LARGEST_SIZE = 2048  # of a working set; its tile takes 16 MB
 MANY_PROBLEMS = 10  # problems of several working sets are only stacked if they are this many
-CHEAP_ENTRY = 16.0  # and if a kernel value takes no more cycles, since a stack caches none
 
 
 class KernelSolver(Solver):
@@ -51,7 +52,9 @@ class KernelSolver(Solver):
         self._matrix, self._local = matrix, threading.local()
         # A tile holds kernel values too, so the two precisions' tiles take their share.
         size = min(LARGEST_SIZE, 2 * len(matrix.rounding) + 32, math.isqrt(cache_bytes // 24))
-        self._largest_size = max(size, USUAL_SIZE)
+        self._largest_size = max(
+            min(size, math.isqrt(int(4 * STEP_WORK / matrix.work))), USUAL_SIZE
+        )
         self._cache_bytes = max(cache_bytes - 12 * self._largest_size**2, 0)
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
@@ -84,11 +87,10 @@ class KernelSolver(Solver):
         return solution._replace(scores=state.gradient - problem.linear + summary.intercept)
 
     def stacked_work(self, sizes: Indices) -> Any:
-        """Estimate the cycles of one whole tile, or of some rounds if kernel values are cheap."""
+        """Estimate the cycles of one whole tile, or of some rounds."""
         entry = self._matrix.work
         work = sizes * (np.minimum(sizes, USUAL_SIZE) * (entry + 1) + 500)
-        by_rounds = len(sizes) >= MANY_PROBLEMS and entry <= CHEAP_ENTRY
-        wanted = ((sizes <= USUAL_SIZE) | by_rounds) & (work < stacked.PATIENCE)
+        wanted = ((sizes <= USUAL_SIZE) | (len(sizes) >= MANY_PROBLEMS)) & (work < stacked.PATIENCE)
         return np.where(wanted, work, np.inf)
 
     def solve_stack(self, stack: Stack, control: Control) -> Solutions:
@@ -131,7 +133,9 @@ class KernelSolver(Solver):
         work, by_rounds = self._working_set(matrix.dtype), None
         largest = int((stack.starts[1:] - stack.starts[:-1]).max())
         if largest > USUAL_SIZE:
-            by_rounds = stacked.Rounds(RowCache.over(work.tile[:0], largest), new_progress())
+            memory = self._cache_memory(largest) if matrix.worth_caching(largest) else np.empty(0)
+            cache = RowCache.over(memory.view(matrix.dtype), largest)
+            by_rounds = stacked.Rounds(cache, new_progress(), new_board())
         context = stacked.Context(
             rule=StopRule(control.tol, matrix.definite),
             most_steps=int(min(control.max_iter, 2**60)),
@@ -161,7 +165,7 @@ class KernelSolver(Solver):
     def _cache_memory(self, n: int) -> Floats:
         """Return this thread's cache memory. It is reused: fresh pages cost as much as values."""
         if self._matrix.work * 2 < WORTH_CACHING:  # even float64 values are too cheap to keep
-            return np.empty(0)
+            n = min(n, SHORT_ROW)
         size = min(self._cache_bytes, 16 * n * n)
         if len(getattr(self._local, "memory", ())) <= size // 8:
             self._local.memory = None

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
+from widemargin.compute.board import Board
 from widemargin.compute.jit import compiled, inner
 from widemargin.compute.lanes import at
 from widemargin.kernels.blocks import Source, add_products, write_rows
-from widemargin.kernels.cache import RowCache
+from widemargin.kernels.cache import RowCache, empty
 from widemargin.kernels.panels import Scratch
 from widemargin.solvers.interface import Stack
 from widemargin.solvers.kernel import rounds
@@ -60,8 +61,9 @@ class Context(NamedTuple):
 class Rounds(NamedTuple):
     """What `run_rounds` needs for problems of more than one working set."""
 
-    cache: RowCache  # an empty one
+    cache: RowCache  # for the largest of them
     progress: Any
+    board: Board  # without helpers
 
 
 class Results(NamedTuple):
@@ -101,11 +103,13 @@ def _solve_one(
 ) -> int:
     """Solve the k-th problem as the general solver would, and return its outcome."""
     _begin(problem, state, context, by_rounds)
-    target, spent = first_target(problem, state, context.rule), 0.0
+    target, spent, errors = first_target(problem, state, context.rule), 0.0, context.values
+    for i in range(len(state.ids)):
+        errors[i] = at(context.row_errors, state.ids[i])
     while True:
         pad_margin(state, target.pad)
         while True:
-            noise = expected_rounding(state, problem.linear, context.row_errors)
+            noise = expected_rounding(state, problem.linear, errors)
             goal = max(POLISH * target.goal if context.polish else target.goal, NOISE * noise)
             if violation(state) <= goal:
                 break
@@ -138,8 +142,8 @@ def _begin(
         state.gradient[i] = problem.linear[i]
     if by_rounds is None:
         for i in range(len(ids)):
-            work.members[i], work.missing_starts[i] = i, i * padded(len(ids))
-        write_rows(source, scratch, ids, ids, work.tile, work.missing_starts)
+            work.members[i], work.moves.fresh_starts[i] = i, i * padded(len(ids))
+        write_rows(source, scratch, ids, ids, work.tile, work.moves.fresh_starts)
         for i in range(len(ids)):
             _add_row(state, work, i, state.beta[i])
     else:
@@ -149,6 +153,7 @@ def _begin(
             count += state.beta[i] != 0
         add_products(source, scratch, support[:count], beta, ids, state.gradient)
         rounds.restart(by_rounds.progress)
+        empty(by_rounds.cache)
 
 
 @inner
@@ -164,10 +169,12 @@ def _improve(
             _add_row(state, work, i, work.beta[i] - state.beta[i])
             set_variable(state, i, work.beta[i])
         return steps, float(steps * (n + STEP_OVERHEAD) + 1000)
-    cache, progress = by_rounds
+    cache, progress, board = by_rounds
     entry_work, size = context.entry_work, len(work.members)
     limits = rounds.Limits(goal, most_steps, PATIENCE / 4, np.inf, entry_work, size)
-    spent = rounds.run_rounds(state, context.source, context.scratch, cache, work, progress, limits)
+    spent = rounds.run_rounds(
+        state, context.source, context.scratch, board, cache, work, progress, limits
+    )
     return progress.steps, spent + 1000
 
 

@@ -115,29 +115,29 @@ def violation(state: DualState) -> float:
 
 
 @compiled
-def expected_rounding(state: DualState, linear: Floats, row_errors: Floats) -> float:
-    """Return the error to expect in the gradient, given that in each data row's kernel values.
+def expected_rounding(state: DualState, linear: Floats, errors: Floats) -> float:
+    """Return the error to expect in the gradient, given that in each variable's kernel values.
 
     Measured errors have a standard deviation of about a fifth of this.
     """
-    squares = largest = 0.0
+    squares, largest = 0.0, 0
     for i in range(len(state.beta)):
-        error = state.beta[i] * at(row_errors, state.ids[i])
-        squares += error * error
-        largest = max(largest, abs(linear[i]) if error else 0.0)
-    return math.sqrt(squares) + EPS * largest
+        squares += (state.beta[i] * errors[i]) ** 2
+        # The bits of positive floats rank as the floats do, and their maximum is vectorised.
+        largest = max(largest, np.float64(abs(linear[i]) * (state.beta[i] != 0)).view(np.int64))
+    return math.sqrt(squares) + EPS * np.int64(largest).view(np.float64)
 
 
 @compiled
 def compare(
-    state: DualState, beta: Floats, gradient: Floats, row_errors: Floats
+    state: DualState, beta: Floats, gradient: Floats, errors: Floats
 ) -> tuple[float, float]:
     """Return the objective's fall since an earlier β and gradient, and those steps' rounding."""
     gain = squares = 0.0
     for i in range(len(beta)):
         step = state.beta[i] - beta[i]
         gain -= step * (gradient[i] + state.gradient[i]) / 2
-        squares += (step * at(row_errors, state.ids[i])) ** 2
+        squares += (step * errors[i]) ** 2
     return gain, math.sqrt(squares)
 
 

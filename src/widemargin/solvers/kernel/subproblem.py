@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.threads import SHARE_WORK, STEP_WORK
-from widemargin.kernels.blocks import run_write_rows
-from widemargin.kernels.cache import WORTH_CACHING, RowCache, apply_moves, plan_moves, row_work
+from widemargin.kernels.cache import WORTH_CACHING, RowCache, plan_moves, row_work
 from widemargin.kernels.matrix import KernelMatrix
+from widemargin.kernels.sharing import Job
 from widemargin.solvers.control import Control
 from widemargin.solvers.kernel import rounds
 from widemargin.solvers.kernel.certificate import NOISE
@@ -78,19 +77,20 @@ class Subproblem:
         self.problem, self.matrix, self.run = problem, matrix, run
         self.state = DualState.at_start(problem, gradient)
         self.rounding = 0.0  # the error to expect in the gradient
+        self._errors = matrix.rounding[problem.ids]
         self._work = run.working_set(matrix.dtype)
         self._memory = memory[: len(memory) - len(memory) % 2].view(matrix.dtype)
-        self._cached = matrix.work > WORTH_CACHING
+        self._cached = matrix.worth_caching(len(gradient))
         self._cache = RowCache.over(self._memory[: None if self._cached else 0], len(gradient))
-        self._may_fill = len(self._cache.owner) == len(gradient)
+        self._may_fill = matrix.work > WORTH_CACHING and len(self._cache.owner) == len(gradient)
         self._progress = rounds.new_progress()
-        self._progress.violators = len(gradient)
+        self._progress["violators"] = len(gradient)
         self._smo_rate = np.inf  # what the last rounds gained in the objective, for each cycle
 
     def descend(self, goal: float) -> None:
         """Bring the KKT violation down to `goal`, or to where rounding hides it."""
         since_shrinking = since_newton = newton_due = 0.0
-        patience, self._progress.members = NOISY_CHECKS, 0
+        patience, self._progress["members"] = NOISY_CHECKS, 0
         reach = FLOAT32_REACH if self.matrix.refine else FLOAT64_REACH
         while patience > 0 and not self.run.exhausted:
             reachable = max(goal, reach * self.rounding)
@@ -105,7 +105,7 @@ class Subproblem:
                 self.absorb(active, part.state.beta, part.state.gradient)
             else:
                 spent = self._run_rounds(reachable)
-                if (seen := self._progress.violation) <= reachable:
+                if (seen := self._progress["violation"]) <= reachable:
                     return
                 since_shrinking += spent
                 since_newton += spent
@@ -122,69 +122,57 @@ class Subproblem:
         problem = self.problem.restrict(members, self.state.beta[members])._replace(ids=ids)
         memory = self._cache.lend(2 * len(members) ** 2) if self._cached else self._memory
         part = Subproblem(problem, self.state.gradient[members], matrix, memory, self.run)
-        part.rounding, self._progress.members = rounding, 0  # it overwrites the working set
+        part.rounding, self._progress["members"] = rounding, 0  # it overwrites the working set
         return part
 
     def absorb(self, members: Indices, beta: Floats, gradient: Floats | None = None) -> float:
         """Take new values for some variables, with their gradient if known. Return the gain."""
         state, moves, size = self.state, self._work.moves, len(self._work.members)
-        before = state.beta.copy(), state.gradient.copy()
-        steps = beta - state.beta[members]
+        before, steps = (state.beta.copy(), state.gradient.copy()), beta - state.beta[members]
         set_variables(state, members, beta)
         moved, steps = members[steps != 0], steps[steps != 0]
         if gradient is not None and not self._cached:
-            rest, team = np.delete(np.arange(len(state.beta)), members), self.run.control.team
+            rest, team = np.ones(len(state.beta), np.bool_), self.run.control.team
+            rest[members] = False
             change = self.matrix.multiply(state.ids[moved], steps, state.ids[rest], team)
             state.gradient[rest] += change
         else:
             for first in range(0, len(moved), size):
                 some = slice(first, first + size)
                 plan_moves(self._cache, state.ids, moved[some], steps[some], state.at_bound, moves)
-                self._update_gradient(row_work(moves, self.matrix.work) * len(state.beta))
+                self._update_gradient(row_work(moves, self.matrix.work))
         if gradient is not None:
             state.gradient[members] = gradient
         return self._account(*before)
 
     def _account(self, beta: Floats, gradient: Floats) -> float:
         """Note the rounding that the steps from these values have added, and return their gain."""
-        gain, added = compare(self.state, beta, gradient, self.matrix.rounding)
-        expected = expected_rounding(self.state, self.problem.linear, self.matrix.rounding)
+        gain, added = compare(self.state, beta, gradient, self._errors)
+        expected = expected_rounding(self.state, self.problem.linear, self._errors)
         self.rounding = max(expected, math.hypot(self.rounding, DRIFT * added))
         if self.matrix.refine is None and not self.rounding <= self.run.hopeless:
             raise NotSeparableError if np.isinf(self.problem.upper).any() else ScalingError
         return gain
 
     def _run_rounds(self, goal: float) -> float:
-        """Run rounds for a while, sharing their large pieces among threads. Return the cycles."""
+        """Run rounds for a while, and return their cycles."""
         matrix, work, progress, run = self.matrix, self._work, self._progress, self.run
-        team, spent = run.control.team, 0.0
-
-        def compute_tile(some: slice) -> None:
-            rows, starts = work.missing[some], work.missing_starts[some]
-            columns = work.ids[: progress.members]
-            run_write_rows(matrix.source, matrix.scratch(), rows, columns, work.tile, starts)
-
         beta, gradient = self.state.beta.copy(), self.state.gradient.copy()
-        progress.small_passes = run.small_passes
-        while True:
-            limits = rounds.Limits(
-                goal=goal,
-                steps=int(min(run.control.max_iter - run.steps, 2**60)),
-                work=CHECK_WORK - spent,
-                pending_work=2 * SHARE_WORK if team.size > 1 else STEP_WORK,
-                entry_work=matrix.work,
-                size=len(work.members),
-            )
-            spent += rounds.run_rounds(
-                self.state, matrix.source, matrix.scratch(), self._cache, work, progress, limits
-            )
-            run.steps += int(progress.steps)
-            if progress.pending != rounds.TILE:
-                break
-            team.split(compute_tile, int(progress.missing), progress.pending_work)
-        if progress.pending == rounds.UPDATE:
-            self._update_gradient(progress.pending_work)
-        run.small_passes = progress.small_passes
+        progress["small_passes"] = run.small_passes
+        limits = rounds.Limits(
+            goal=goal,
+            steps=int(min(run.control.max_iter - run.steps, 2**60)),
+            work=CHECK_WORK,
+            pending_work=CHECK_WORK,  # by then the helpers may have left the board
+            entry_work=matrix.work,
+            size=len(work.members),
+        )
+        own = matrix.source, matrix.scratch(), matrix.board(run.control.team)
+        spent = rounds.run_rounds(self.state, *own, self._cache, work, progress, limits)
+        run.steps += int(progress["steps"])
+        if progress["pending"]:
+            self._update_gradient(float(progress["pending"]))
+        run.small_passes = progress["small_passes"]
         if spent:
             self._smo_rate = self._account(beta, gradient) / spent
         return spent
@@ -192,7 +180,7 @@ class Subproblem:
     def _fill_if_needed(self) -> None:
         """Compute all kernel rows at half price, if early on no variable looks like staying 0."""
         state, cache, n = self.state, self._cache, len(self.state.beta)
-        if not (self._may_fill and cache.clock.used > EARLY_SHARE * n):
+        if not (self._may_fill and cache.clock["used"] > EARLY_SHARE * n):
             return
         self._may_fill, free = False, state.gradient[~state.at_bound]
         level = np.median(free) if len(free) else np.nan
@@ -207,14 +195,14 @@ class Subproblem:
         Also returns the share of the violation that they are to be solved to.
         """
         state, run, n = self.state, self.run, len(self.state.beta)
-        if n <= SMALLEST_SHRUNK or self._cache.clock.used == n:
+        if n <= SMALLEST_SHRUNK or self._cache.clock["used"] == n:
             return None
         size = int(ACTIVE_SHARE * n)
         if self._cached and not run.overlapping:
             # A smaller problem would have to compute anew the rows that this one only reads.
             free = n - np.count_nonzero(state.at_bound)
             run.overlapping = bool(np.count_nonzero(state.beta) > 2 * free + 64)
-            refill = free * min(size, self._progress.violators) * self.matrix.work
+            refill = free * min(size, self._progress["violators"]) * self.matrix.work
             if not run.overlapping and spent <= REFILL_PATIENCE * refill:
                 return None
         active = np.empty(n + 1, np.intp)
@@ -242,11 +230,6 @@ class Subproblem:
         return self.run.turn * work, True
 
     def _update_gradient(self, work: float) -> None:
-        state, matrix, moves = self.state, self.matrix, self._work.moves
-
-        def update(some: slice) -> None:
-            values = self._cache.values[some.start :]
-            ids, gradient = state.ids[some], state.gradient[some]
-            apply_moves(matrix.source, matrix.scratch(), values, moves, ids, gradient)
-
-        self.run.control.team.split(update, len(state.beta), work)
+        """Apply the planned moves, which take this many cycles for each variable."""
+        job = Job(self._work.moves, self._cache.values, self.state.ids, self.state.gradient, work)
+        self.matrix.run(job, self.run.control.team)

@@ -10,7 +10,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
-from widemargin.compute.lanes import MOST_LANES, aligned_zeros, at
+from widemargin.compute.lanes import MOST_LANES, aligned_empty, aligned_zeros, at
 from widemargin.kernels.cache import Moves
 from widemargin.solvers.kernel.state import DualState, extremes, group_count, group_span
 
@@ -31,8 +31,6 @@ class WorkingSet(NamedTuple):
     positions: Floats  # 0, 1, 2, ...: lanes carry indices as floats
     histogram: Indices  # [side, bin]
     extremes: Floats  # [group, side]: those of the whole problem's gradient
-    missing: Indices  # the data rows whose part of the tile is not in the cache
-    missing_starts: Indices  # where those parts start
     moved: Indices  # the variables that the round changed
     steps: Floats  # by how much
     moves: Moves
@@ -43,16 +41,16 @@ class WorkingSet(NamedTuple):
     def create(cls, size: int, dtype: Any) -> "WorkingSet":
         """Allocate the buffers for up to `size` variables."""
         size += -size % MOST_LANES
-        members, ids, missing, missing_starts, moved = np.zeros((5, size), np.intp)
-        lines, precision = aligned_zeros((size + 7) * size, dtype), np.finfo(dtype)
+        members, ids, moved = np.zeros((3, size), np.intp)
+        lines, precision = aligned_zeros(7 * size, dtype), np.finfo(dtype)
         gradient, diagonal, positions = lines[: 3 * size].reshape(3, size)
-        no_rise, no_fall = lines[3 * size : 7 * size].reshape(2, 2 * size)
+        no_rise, no_fall = lines[3 * size :].reshape(2, 2 * size)
         positions[:] = np.arange(size)
         return cls(
             members=members,
             ids=ids,
             beta=np.zeros(size),
-            tile=lines[7 * size :],
+            tile=aligned_empty(size * size, dtype),
             gradient=gradient,
             diagonal=diagonal,
             no_rise=no_rise,
@@ -60,8 +58,6 @@ class WorkingSet(NamedTuple):
             positions=positions,
             histogram=np.zeros(2 * (BINS + 1), np.intp),
             extremes=np.zeros((2, 2)),
-            missing=missing,
-            missing_starts=missing_starts,
             moved=moved,
             steps=np.zeros(size),
             moves=Moves.create(size),
