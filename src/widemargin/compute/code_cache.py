@@ -21,6 +21,7 @@ import numba
 from numba.core import caching, serialize
 from numba.core.compiler import CompileResult
 
+from widemargin.compute.linking import links_of
 from widemargin.compute.target import portable_targets
 
 BUNDLED_FOLDER = Path(__file__).parents[1] / "machine_code"  # only a wheel has it
@@ -44,7 +45,10 @@ class CodeCache(caching.NullCache):
             paths.append(BUNDLED_FOLDER / self._file_name(sig, triple, target, ""))
         for path in paths:
             if payload := _read_checked(path):
-                return CompileResult._rebuild(target_context, *pickle.loads(payload))
+                links, code = pickle.loads(payload)
+                for link in links:
+                    link.resolve()
+                return CompileResult._rebuild(target_context, *code)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -52,7 +56,7 @@ class CodeCache(caching.NullCache):
         if data.library.has_dynamic_globals:  # it holds addresses of this process
             return
         name = self._file_name(sig, *data.codegen.magic_tuple())
-        payload = serialize.dumps(data._reduce())
+        payload = serialize.dumps((links_of(data.library), data._reduce()))
         for folder in self._folders():
             with contextlib.suppress(OSError):
                 _write_checked(folder / name, payload)

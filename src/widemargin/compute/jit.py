@@ -26,6 +26,7 @@ _INNER_OPTIONS = dict(_OPTIONS)
 if USES_INTERNALS:
     from widemargin.compute.code_cache import CodeCache
     from widemargin.compute.drafts import DraftCompiler
+    from widemargin.compute.linking import link_calls
 
     # Without reference counts, threads that share an array do not fight over its counter.
     _OPTIONS |= {"_nrt": False, "no_cfunc_wrapper": True}
@@ -43,9 +44,17 @@ def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
     It cannot allocate arrays, so its caller passes in buffers for results. To other compiled code
-    it is an `inner` function.
+    it is a `separate` function.
     """
+    return _compile_apart(function, _OPTIONS)
 
+
+def separate(function: Function) -> Function:
+    """Compile a long function once for all the compiled code that calls it. Python cannot."""
+    return _compile_apart(function, _OPTIONS | {"no_cpython_wrapper": True})
+
+
+def _compile_apart(function: Function, options: dict[str, Any]) -> Function:
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         return dispatcher(*arguments)
@@ -55,18 +64,19 @@ def compiled(function: Function) -> Function:
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
     if numba.config.BOUNDSCHECK:
         function.__qualname__ += "_checked"
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **options)(function)
     if USES_INTERNALS:
         dispatcher._cache = CodeCache(function)
+        link_calls(call, dispatcher)
     else:
         with contextlib.suppress(RuntimeError):  # no folder is writable: each process compiles
             dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    overload(call, jit_options=_INNER_OPTIONS, strict=False)(lambda *_: function)
+        overload(call, jit_options=_INNER_OPTIONS, strict=False)(lambda *_: function)
     return cast(Function, call)
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that compiled code calls. Python would run its source."""
+    """Compile a function within each compiled one that calls it. Python would run its source."""
     return cast(Function, register_jitable(**_INNER_OPTIONS)(function))
 
 

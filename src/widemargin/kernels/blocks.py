@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.jit import compiled, implements, inline, inner
+from widemargin.compute.jit import compiled, implements, inline, inner, separate
 from widemargin.compute.lanes import at, fma, full, load, store, total, transpose, width
 from widemargin.compute.rows import Rows, squared_distance
 from widemargin.kernels.functions import EXPONENTIAL, FAR, Curve, apply_curve
@@ -96,7 +96,7 @@ def run_write_rows(
     out: Floats,
     starts: Indices,
 ) -> None:
-    """Call `write_rows` from Python."""
+    """Call `write_rows`, whose code all callers of this share."""
     write_rows(source, scratch, rows, columns, out, starts)
 
 
@@ -323,14 +323,22 @@ def _copy_columns(scratch: Scratch, height: int, count: int, out: Floats, starts
             out[np.uint64(at(starts, q) + t)] = at(tile, t * TILE_QUERIES + q)
 
 
-@implements(load_queries, Computed)
+@implements(load_queries, Computed, inlined=True)
 def _load_queries_computed(
     source: Computed, scratch: Scratch, queries: Indices
 ) -> tuple[Indices, int]:
-    count, depth = pack(source.queries, queries, scratch)
-    for q in range(count):
-        scratch.offsets[q] = at(source.query_offsets, queries[q])
+    count, depth = _pack_with_offsets(source.queries, source.query_offsets, queries, scratch)
     return queries[:count], depth
+
+
+@separate
+def _pack_with_offsets(
+    rows: Rows, offsets: Floats, queries: Indices, scratch: Scratch
+) -> tuple[int, int]:
+    count, depth = pack(rows, queries, scratch)
+    for q in range(count):
+        scratch.offsets[q] = at(offsets, queries[q])
+    return count, depth
 
 
 @implements(unload_queries, Computed, inlined=True)
@@ -340,8 +348,15 @@ def _unload_queries_computed(
     unpack(source.queries, queries, depth, scratch)
 
 
-@implements(write_tile, Computed)
+@implements(write_tile, Computed, inlined=True)
 def _write_computed_tile(
+    source: Computed, scratch: Scratch, queries: Indices, depth: int, targets: Indices
+) -> None:
+    _compute_tile(source, scratch, queries, depth, targets)
+
+
+@separate
+def _compute_tile(
     source: Computed, scratch: Scratch, queries: Indices, depth: int, targets: Indices
 ) -> None:
     tile, lanes, curve = scratch.tile, width(scratch.tile), source.curve

@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
 from widemargin.compute.jit import compiled, inline, inner
-from widemargin.kernels.blocks import Source, add_products, write_rows
+from widemargin.kernels.blocks import Source, add_products, run_write_rows
 from widemargin.kernels.panels import Scratch
 
 WORTH_CACHING = 5.0  # cycles for a kernel value above which reading it back is cheaper
@@ -140,7 +140,7 @@ def apply_moves(
     """Add Σ step · K(moved row, ids) to the gradient. The cache's `values` start at `ids[0]`."""
     direct, fresh, cached = moves.counts.direct, moves.counts.fresh, moves.counts.cached
     add_products(source, scratch, moves.direct_ids[:direct], moves.direct_steps, ids, gradient)
-    write_rows(source, scratch, moves.fresh_ids[:fresh], ids, values, moves.fresh_starts)
+    run_write_rows(source, scratch, moves.fresh_ids[:fresh], ids, values, moves.fresh_starts)
     starts, steps = moves.cached_starts, moves.cached_steps
     for k in range(0, cached - 3, 4):  # four rows for each trip through the gradient
         r0, r1 = values[starts[k] :], values[starts[k + 1] :]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.board import Board
-from widemargin.compute.jit import compiled, inner
+from widemargin.compute.jit import compiled, inner, separate
 from widemargin.compute.lanes import at
 from widemargin.kernels.blocks import Source
 from widemargin.kernels.cache import RowCache, plan_moves, row_work
@@ -112,7 +112,7 @@ def run_rounds(
         )
 
 
-@inner
+@separate
 def _select(state: DualState, cache: RowCache, work: WorkingSet, progress: Any) -> None:
     """Choose the members. Copy their rows of the tile from the cache, and plan the missing."""
     kept = keep_free(state, work, progress.members, progress.capacity // 2)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.jit import inline, inner
+from widemargin.compute.jit import inline, inner, separate
 from widemargin.compute.lanes import (
     MOST_LANES,
     fma,
@@ -33,7 +33,7 @@ def padded(count: int) -> int:
     return count + -count % MOST_LANES
 
 
-@inner
+@separate
 def smo(
     state: DualState, work: WorkingSet, count: int, violation: float, goal: float, most_steps: int
 ) -> int:

@@ -12,7 +12,7 @@ from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.board import Board
 from widemargin.compute.jit import compiled, inner
 from widemargin.compute.lanes import at
-from widemargin.kernels.blocks import Source, add_products, write_rows
+from widemargin.kernels.blocks import Source, add_products, run_write_rows
 from widemargin.kernels.cache import RowCache, empty
 from widemargin.kernels.panels import Scratch
 from widemargin.solvers.interface import Stack
@@ -143,7 +143,7 @@ def _begin(
     if by_rounds is None:
         for i in range(len(ids)):
             work.members[i], work.moves.fresh_starts[i] = i, i * padded(len(ids))
-        write_rows(source, scratch, ids, ids, work.tile, work.moves.fresh_starts)
+        run_write_rows(source, scratch, ids, ids, work.tile, work.moves.fresh_starts)
         for i in range(len(ids)):
             _add_row(state, work, i, state.beta[i])
     else:
