@@ -25,11 +25,11 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_m
 _INNER_OPTIONS = dict(_OPTIONS)
 if USES_INTERNALS:
     from widemargin.compute.code_cache import CodeCache
-    from widemargin.compute.drafts import DraftCompiler
+    from widemargin.compute.drafts import DraftCompiler, LeanCompiler
     from widemargin.compute.linking import link_calls
 
     # Without reference counts, threads that share an array do not fight over its counter.
-    _OPTIONS |= {"_nrt": False, "no_cfunc_wrapper": True}
+    _OPTIONS |= {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": LeanCompiler}
     _INNER_OPTIONS = _OPTIONS | {"pipeline_class": DraftCompiler}
 
 _SOURCE_ROOT = Path(__file__).parents[2]
