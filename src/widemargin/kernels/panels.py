@@ -230,12 +230,17 @@ def _pack_sparse(rows: SparseRows, queries: Indices, scratch: Scratch) -> tuple[
 
 @implements(packs_cheaply, SparseRows, inlined=True)
 def _sparse_packs_cheaply(rows: SparseRows, partners: int) -> bool:
-    return rows.n_features <= WIDE and len(rows.values) < (8 + partners // 4) * rows.n_rows
+    return rows.n_features <= WIDE and len(rows.values) < (4 + partners // 4) * rows.n_rows
 
 
 @implements(unpack, SparseRows)
 def _unpack_sparse(rows: SparseRows, queries: Indices, depth: int, scratch: Scratch) -> None:
-    _fill_panels(rows, queries, depth, scratch, False)
+    lanes = width(rows.values)
+    if depth <= NARROW:  # whole lines are cleared sooner than single values
+        for k in range(0, (len(queries) + -len(queries) % lanes) * depth, lanes):
+            store(scratch.panels, k, full(scratch.panels, 0))
+    else:
+        _fill_panels(rows, queries, depth, scratch, False)
     for q in range(len(queries) if len(scratch.slots) else 0):
         start, stop = span(rows, queries[q])
         for k in range(start, stop):

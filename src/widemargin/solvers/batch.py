@@ -10,14 +10,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from widemargin.compute.arrays import Indices
-from widemargin.compute.threads import Team, single_threaded_blas
+from widemargin.compute.threads import STEP_WORK, Team, single_threaded_blas
 from widemargin.solvers.control import Control
 from widemargin.solvers.interface import ProblemQueue, Solver
 from widemargin.solvers.problem import Solution
 from widemargin.solvers.reuse import WarmStart
 from widemargin.solvers.solutions import Solutions
 
-STACK_WORK = 6e6  # cycles in one stack: enough to hide the Python around it
+STACK_WORK = 6e6  # the least cycles in a stack: enough to hide the Python around it
 GIVING_UP_WORK = 5e5  # cycles of Python that a problem takes even if its time is up
 TRIED_FIRST = 4  # problems, from all over
 THREADED_SIZE = 1500  # below this many variables in all, starting a thread costs more than it saves
@@ -110,7 +110,8 @@ class _Batch:
                 if not tried or 2 * len(tried[0].places) < len(small[sample]):
                     return tried  # most are hard, so the attempts would be wasted
                 small = np.delete(small, sample)
-            cuts = np.flatnonzero(np.diff(work[small].cumsum() // STACK_WORK)) + 1
+            each = np.clip(work[small].sum() / (8 * team.size), STACK_WORK, STEP_WORK / 4)
+            cuts = np.flatnonzero(np.diff(work[small].cumsum() // each)) + 1
             stacks = team.map(solve_stack, np.split(small, cuts) if len(cuts) else [small])
             return [*tried, *itertools.chain.from_iterable(stacks)]
 

@@ -129,15 +129,12 @@ def expected_rounding(state: DualState, linear: Floats, errors: Floats) -> float
 
 
 @compiled
-def compare(
-    state: DualState, beta: Floats, gradient: Floats, errors: Floats
-) -> tuple[float, float]:
-    """Return the objective's fall since an earlier β and gradient, and those steps' rounding."""
+def compare(steps: Floats, gradients: Floats, errors: Floats) -> tuple[float, float]:
+    """Return the objective's fall over some steps, and their rounding."""
     gain = squares = 0.0
-    for i in range(len(beta)):
-        step = state.beta[i] - beta[i]
-        gain -= step * (gradient[i] + state.gradient[i]) / 2
-        squares += (step * errors[i]) ** 2
+    for i in range(len(steps)):
+        gain -= steps[i] * gradients[i] / 2
+        squares += (steps[i] * errors[i]) ** 2
     return gain, math.sqrt(squares)
 
 

@@ -35,6 +35,7 @@ ACTIVE_GOAL = 0.2  # and solves them to this share of the violation before the r
 # If there is room for all that are within this many violations of violating, the rest will hardly
 # matter, so they catch up only at a far smaller share.
 REACH, COMPLETE_GOAL = 0.1, 0.001
+FEW_MEMBERS = 0.05  # a share that is cheaper to update with the rest than to leave out
 REFILL_PATIENCE = 12.0  # with a cache, first work this many times what a refill would cost
 # If nearly all rows are inside the margin when this share is cached, most end as support vectors.
 EARLY_SHARE, NEARLY_ALL = 0.03, 0.995
@@ -128,26 +129,30 @@ class Subproblem:
     def absorb(self, members: Indices, beta: Floats, gradient: Floats | None = None) -> float:
         """Take new values for some variables, with their gradient if known. Return the gain."""
         state, moves, size = self.state, self._work.moves, len(self._work.members)
-        before, steps = (state.beta.copy(), state.gradient.copy()), beta - state.beta[members]
+        steps, before = beta - state.beta[members], state.gradient[members]
         set_variables(state, members, beta)
-        moved, steps = members[steps != 0], steps[steps != 0]
+        moved, changes = members[steps != 0], steps[steps != 0]
         if gradient is not None and not self._cached:
             rest, team = np.ones(len(state.beta), np.bool_), self.run.control.team
             rest[members] = False
-            change = self.matrix.multiply(state.ids[moved], steps, state.ids[rest], team)
-            state.gradient[rest] += change
+            some = rest.nonzero()[0] if len(members) > FEW_MEMBERS * len(rest) else np.s_[:]
+            change = self.matrix.multiply(state.ids[moved], changes, state.ids[some], team)
+            state.gradient[some] += change
         else:
             for first in range(0, len(moved), size):
-                some = slice(first, first + size)
-                plan_moves(self._cache, state.ids, moved[some], steps[some], state.at_bound, moves)
+                some = np.s_[first : first + size]
+                plan_moves(self._cache, state.ids, moved[some], changes[some], state.at_bound, moves)
                 self._update_gradient(row_work(moves, self.matrix.work))
         if gradient is not None:
             state.gradient[members] = gradient
-        return self._account(*before)
+        return self._account(steps, before + state.gradient[members], self._errors[members])
 
-    def _account(self, beta: Floats, gradient: Floats) -> float:
-        """Note the rounding that the steps from these values have added, and return their gain."""
-        gain, added = compare(self.state, beta, gradient, self._errors)
+    def _account(self, steps: Floats, gradients: Floats, errors: Floats) -> float:
+        """Note the rounding that some steps have added, and return their gain.
+
+        `gradients` is the sum of their variables' gradients before and after.
+        """
+        gain, added = compare(steps, gradients, errors)
         expected = expected_rounding(self.state, self.problem.linear, self._errors)
         self.rounding = max(expected, math.hypot(self.rounding, DRIFT * added))
         if self.matrix.refine is None and not self.rounding <= self.run.hopeless:
@@ -174,7 +179,7 @@ class Subproblem:
             self._update_gradient(float(progress["pending"]))
         run.small_passes = progress["small_passes"]
         if spent:
-            self._smo_rate = self._account(beta, gradient) / spent
+            self._smo_rate = self._account(self.state.beta - beta, self.state.gradient + gradient, self._errors) / spent
         return spent
 
     def _fill_if_needed(self) -> None:
