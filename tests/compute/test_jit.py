@@ -22,9 +22,9 @@ def pick(values, position):
     return at(values, position) + offsets.offset()
 """
 CALLEE = """
-from widemargin.compute.jit import inner
+from widemargin.compute.jit import separate
 
-@inner
+@separate
 def offset():
     return {}
 """
@@ -78,12 +78,14 @@ def test_bounds_checks_and_edited_callees_get_code_of_their_own(installation):
 @own_cache
 def test_a_damaged_file_is_rebuilt_and_a_cache_is_read_where_it_is_not_written(installation):
     installation.run()
-    (file,) = installation.root.rglob("*.nbc")
-    file.write_bytes(file.read_bytes()[:-100])
-    assert installation.run() == ["Compiling", "14"]
+    files = sorted(installation.root.rglob("*.nbc"))
+    assert len(files) == 2  # the caller's, and that of the function that it jumps to
+    for file in files:
+        file.write_bytes(file.read_bytes()[:-100])
+        assert installation.run() == ["Compiling", "14"]
     # Root may write anywhere, so another folder is made the one that would be written.
     assert installation.run(NUMBA_CACHE_DIR=str(installation.root / "elsewhere")) == ["14"]
-    assert list(installation.root.rglob("*.nbc")) == [file]
+    assert sorted(installation.root.rglob("*.nbc")) == files
 
 
 @own_cache
@@ -96,7 +98,7 @@ def test_bundled_code_is_used_only_on_a_processor_that_it_suits(installation):
 
 
 def test_an_untested_release_of_numba_runs_without_our_use_of_its_internals(installation):
-    for name in ("code_cache", "drafts"):
+    for name in ("code_cache", "drafts", "linking"):
         (installation.package / f"compute/{name}.py").unlink()
     assert installation.run("99.0.0") == ["Compiling", "14"]
     assert installation.run("99.0.0") == ["14"]

@@ -25,10 +25,12 @@ def powers_of_two(x, out):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_powers_and_reductions(dtype):
-    x = np.random.default_rng(0).uniform(-50, 1, 1600).astype(dtype)
+    x = np.random.default_rng(0).uniform(-50, 0, 1600).astype(dtype)
     x[-1], out = -np.inf, aligned_zeros(len(x), dtype)
     summed, most = powers_of_two(x, out)
-    wanted, line = 2 ** np.minimum(x, 0, dtype=float), x[: LINE_BYTES // x.itemsize]
+    wanted, line = 2 ** x.astype(float), x[: LINE_BYTES // x.itemsize]
     np.testing.assert_allclose(out, wanted, rtol=4 * np.finfo(dtype).eps, atol=1e-18)
     assert (summed, most) == (pytest.approx(line.sum()), line.max())
+    powers_of_two(np.geomspace(1e-9, 1e30, len(x), dtype=dtype), out)  # as rounding may give
+    assert out[0] == pytest.approx(1) and 0 < out.min() <= out.max() <= 1
     assert out.ctypes.data % LINE_BYTES == 0

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
-from widemargin.kernels.cache import Moves, RowCache, apply_moves, plan_moves
+from widemargin.compute.threads import Team
+from widemargin.kernels.cache import Moves, RowCache, plan_moves
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import KernelMatrix
+from widemargin.kernels.sharing import Job
 
 
 @pytest.mark.parametrize("slots", [0, 3, 40])
@@ -19,11 +21,11 @@ def test_updates_equal_the_plain_product(slots):
     for _ in range(30):
         moved, steps = rng.permutation(n)[:11], rng.normal(size=11)
         plan_moves(cache, ids, moved, steps, rng.random(n) < 0.3, moves)
-        apply_moves(matrix.source, matrix.scratch(), cache.values, moves, ids, gradient)
+        matrix.run(Job(moves, cache.values, ids, gradient, 1.0), Team(1))
         beta[moved] += steps
-        hits += moves.counts.cached - moves.counts.fresh
+        hits += moves.counts["cached"] - moves.counts["fresh"]
     np.testing.assert_allclose(gradient, K @ beta, atol=1e-4)
-    assert cache.clock.used == slots
+    assert cache.clock["used"] == slots
     assert (hits > 0) == (slots > 0)
 
 

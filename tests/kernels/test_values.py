@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from widemargin.compute.target import has_vnni
 from widemargin.compute.threads import Team
 from widemargin.compute.working_copy import Layout
+from widemargin.kernels import pixels
 from widemargin.kernels.expansion import Expansion, Terms, kernel_values
 from widemargin.kernels.functions import FAMILIES, Kernel
 from widemargin.kernels.matrix import KernelMatrix
+from widemargin.kernels.pairings import BYTES
 
 
 def by_definition(kernel, X, Z):
@@ -97,6 +100,39 @@ def test_a_stored_matrix_multiplies_like_a_computed_one():
     for matrix in (computed, computed.stored(rng.permutation(150), Team(1))):
         found = matrix.multiply(queries, factors, targets, Team(1))
         np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+@SHAPES
+@pytest.mark.parametrize("n_queries", [1, 17, 200])
+def test_helpers_change_no_digit_of_a_product(n_features, density, n_queries):
+    X, kernel = sample("rbf", n_features, density, n_rows=1500)
+    rng, matrix = np.random.default_rng(1), KernelMatrix.of_rows(X, kernel)
+    queries, targets = rng.permutation(1500)[:n_queries], rng.permutation(1500)[:1403]
+    factors = rng.normal(size=n_queries)
+    alone = matrix.multiply(queries, factors, targets, Team(1))
+    wanted = factors @ by_definition(kernel, X[queries], X[targets])
+    np.testing.assert_allclose(alone, wanted, atol=1e-4)
+    with Team(3) as team:
+        for _ in range(30):
+            assert np.array_equal(matrix.multiply(queries, factors, targets, team), alone)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("width", "low", "unit"), [(70, 0, 1 / 255), (1101, 0, 1), (66, -4, 0.5)])
+def test_pixels_are_multiplied_as_bytes_within_the_stated_rounding(
+    width, low, unit, dtype, monkeypatch
+):
+    monkeypatch.setattr(pixels, "FEWEST_VALUES", 2**12)
+    rng, ids = np.random.default_rng(0), np.arange(150)
+    X = (low + unit * rng.integers(256, size=(150, width))).astype(dtype)
+    X[:20] = X[20:40]
+    for on_grid in (True, False):
+        kernel = Kernel("rbf", 1 / width / float(X.var()))
+        matrix = KernelMatrix.of_rows(X, kernel)
+        assert (matrix.source.curve.pairing == BYTES) == (on_grid and has_vnni())
+        errors = np.abs(matrix.square(ids, Team(1)) - by_definition(kernel, *[X.astype(float)] * 2))
+        assert (errors.max(axis=1) <= 8 * matrix.rounding).all()
+        X[-1, -1] += unit / 100  # in a row that the sample leaves out
 
 
 def test_the_laplacian_survives_a_shift_of_sparse_rows():

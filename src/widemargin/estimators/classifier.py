@@ -197,7 +197,10 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
             settings = replace(settings, warm_start=replace(settings.warm_start, memory=Refits()))
         fit = self._solve_problems(data, problems, settings)
         if is_on(self.probability):
-            coding = self._calibrate(data, problems, replace(settings, report=None))
+            unquoted = replace(settings.warm_start, quoted=False)
+            coding = self._calibrate(
+                data, problems, replace(settings, report=None, warm_start=unquoted)
+            )
         assert fit.margins is not None
         self.coding_, self.class_totals_, self.margin_ = coding, problems.totals, fit.margins
         return fit

@@ -24,6 +24,7 @@ MOST_LEVELS = 2000  # of a category; the rarer ones are as if unseen
 FEW_LEVELS = 50  # beyond which a level must occur twice
 WIDEST_DENSE = 500  # one-hot columns
 MEDIAN_VALUES = 2**22  # the size of the sample that medians are taken from
+BYTE = 255
 LARGEST_VALUE = 1e150  # whose square is finite
 
 
@@ -150,6 +151,10 @@ class Encoder(Step):
         # would magnify those that are rarely set.
         if len(ranges) > 4 and np.median(ranges) >= 0.95 * ranges.max():
             offsets, factors = low, MinMaxScaler().fit(np.nan_to_num([low, high])).scale_
+            if (
+                ranges.max() == BYTE
+            ):  # one factor keeps pixels on their grid, where fits are quicker
+                factors[:] = 1 / BYTE
         else:
             scaler = StandardScaler().fit(
                 X if varying.all() else np.where(varying, X, 0), None, weights

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
@@ -33,8 +34,12 @@ def _padded(text: str) -> str:
     return f" {' '.join(_folded(text).split())} "
 
 
+def _single_words(text: str) -> list[str]:
+    return WORD.findall(_folded(text))
+
+
 def _words(text: str) -> list[str]:
-    words = WORD.findall(_folded(text))
+    words = _single_words(text)
     return words + list(map(" ".join, itertools.pairwise(words)))
 
 
@@ -55,13 +60,29 @@ def _words_of_characters(text: str) -> list[list[str]]:
 _ANALYSERS = {"words": _words, "characters": _characters}
 
 
-def _count_terms(
-    analyse: Callable[[str], list[str]], texts: Sequence[str]
-) -> tuple[Matrix, list[str]]:
-    """Return the count of each term in each text, and the terms in order of appearance."""
+def _count_terms(kind: str, texts: Sequence[str]) -> tuple[Matrix, Callable[[int], str]]:
+    """Return the count of each term in each text, and a function that spells a column's term.
+
+    Pairs of words are counted by number, because most of them are too rare ever to be spelt.
+    """
     places = defaultdict[str, int](itertools.count().__next__)
+    analyse = _single_words if kind == "words" else _ANALYSERS[kind]
     found = [np.fromiter(map(places.__getitem__, analyse(text)), np.int32) for text in texts]
-    return _tally(found, len(places)), list(places)
+    singles, width = list(places), len(places)
+    if kind != "words":
+        return _tally(found, width), singles.__getitem__
+    keys = [row[:-1].astype(np.int64) * width + row[1:] for row in found]
+    codes, pairs = pd.factorize(np.concatenate(keys))
+    parts = np.split((width + codes).astype(np.int32), np.cumsum(list(map(len, keys)))[:-1])
+
+    def spell(place: int) -> str:
+        if place < width:
+            return singles[place]
+        first, second = divmod(pairs.item(place - width), width)
+        return f"{singles[first]} {singles[second]}"
+
+    found = list(map(np.concatenate, zip(found, parts, strict=True)))
+    return _tally(found, width + len(pairs)), spell
 
 
 def _tally(found: Sequence[NDArray[np.int32]], width: int) -> Matrix:
@@ -102,13 +123,13 @@ class Bag:
         kinds, total = ["words", "characters"] if short else ["words"], copies.sum()
         bags, blocks = [], []
         for kind in kinds:
-            counts, terms = _count_terms(_ANALYSERS[kind], texts)
+            counts, spell = _count_terms(kind, texts)
             found_in = np.bincount(counts.indices, copies.repeat(np.diff(counts.indptr)))
             commonest = np.argsort(-found_in, kind="stable")[:MOST_TERMS]
-            common = commonest[found_in[commonest] >= (2 if total >= MANY_TEXTS else 1)]
-            if kept := sorted(common.tolist(), key=terms.__getitem__):
+            kept = commonest[found_in[commonest] >= (2 if total >= MANY_TEXTS else 1)]
+            # In this order the weights that a solver reads most share a few cache lines.
+            if places := {spell(k): place for place, k in enumerate(kept.tolist())}:
                 idf = 1 + np.log((1 + total) / (1 + found_in[kept]))
-                places = {terms[k]: place for place, k in enumerate(kept)}
                 bags.append(cls(kind, places, idf, len(kinds) ** -0.5))
                 blocks.append(bags[-1]._weighed(counts[:, kept].sorted_indices()))
         return bags, blocks

@@ -126,7 +126,7 @@ class KernelMatrix:
 
     def worth_caching(self, n: int) -> bool:
         """Say whether rows of n values are cheaper to read back than to compute again."""
-        return self.work > WORTH_CACHING or (n <= SHORT_ROW and isinstance(self.source, Computed))
+        return self.work > WORTH_CACHING or n <= SHORT_ROW
 
     def stored(self, order: Indices, team: Team) -> "KernelMatrix":
         """Compute every value, and return a matrix that keeps them with its rows in this order."""

@@ -59,7 +59,7 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) 
     blocks, width = itertools.chain([body if len(above) == layout.skipped else ""], blocks), None
     del text, body
     threads = 1 if expected.chunked else thread_count(None)  # a stream must not be read ahead
-    for cells, error in _cells_of(_whole_rows(blocks, layout), layout, threads):
+    for cells, (text, quoted) in _cells_of(_whole_rows(blocks, layout), layout, threads):
         if len(cells) == 0:
             continue
         unnamed = layout.width > 1 and not (layout.header and layout.header[-1])
@@ -67,9 +67,11 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) 
         width = width or layout.width - trailing
         header = layout.header and layout.header[:width]
         table = replace(known, header=header, columns=cells.columns[:width])
-        if error:
+        if "#" in text and _ERROR.search(text):
             table = replace(table, notes=[*table.notes, _ERRORS_NOTE])
-        table = _with_decimal(without_repeated_headers(table), layout.separator)
+        table = without_repeated_headers(table)
+        if "." in text or ("," in text and (quoted or layout.separator != ",")):
+            table = _with_decimal(table, layout.separator)
         yield table
         first_row = known.first_row + len(table)
         known = replace(known, decimal=table.decimal, first_row=first_row, notes=[])
@@ -77,8 +79,8 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, expected: Expected) 
 
 def _cells_of(
     blocks: Iterator[_Block], layout: Layout, threads: int
-) -> Iterator[tuple[pa.Table, bool]]:
-    """Split each block into cells, in order, and say whether any is a spreadsheet's error."""
+) -> Iterator[tuple[pa.Table, _Block]]:
+    """Split each block into cells, in order."""
 
     def attempt(block: _Block) -> pa.Table | None:
         with contextlib.suppress(ValueError):  # it is raised below, where its row is known
@@ -92,7 +94,7 @@ def _cells_of(
             for block, found in zip(some, team.map(attempt, some), strict=True):
                 cells = _tokenise(block, layout, rows) if found is None else found
                 rows += len(cells)
-                yield cells, "#" in block.text and _ERROR.search(block.text) is not None
+                yield cells, block
 
 
 def _with_decimal(table: Table, separator: str) -> Table:

@@ -16,6 +16,7 @@ MISSING = (
     "\\n", *SPREADSHEET_ERRORS,
 )  # fmt: skip
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}"
+LONGEST_NUMBER = 400  # bytes, which hold any float64 without an exponent
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|rs\.?|kr\.?)"
 # Amounts as accountants write them are rewritten, in this order, as plain signed numbers.
@@ -37,7 +38,9 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Flags]:
             values = pc.cast(cells, pa.float64(), safe=False).to_numpy()
             return values, np.isinf(values)
     encoded = pc.fill_null(cells.cast(pa.large_string()), "").combine_chunks().dictionary_encode()
-    text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(encoded.dictionary, "NFKC"), BLANKS))
+    text = pc.utf8_trim(encoded.dictionary, BLANKS)
+    text = pc.if_else(pc.greater(pc.binary_length(text), LONGEST_NUMBER), "text", text)
+    text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(text, "NFKC"), BLANKS))
     missing = np.asarray(pc.is_in(text, pa.array(MISSING)))
     truth = pc.take(list(_TRUTH.values()), pc.index_in(text, pa.array(_TRUTH)))
     text = pc.replace_substring_regex(pc.coalesce(truth.cast(text.type), text), "[−–]", "-")

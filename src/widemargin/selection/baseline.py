@@ -29,6 +29,7 @@ class Logistic(ClassifierMixin, BaseEstimator):
 
     C: float = 1.0
     class_weight: Mapping[Any, float] | str | None = None
+    tol: float = 1e-4
     max_time: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -40,7 +41,9 @@ class Logistic(ClassifierMixin, BaseEstimator):
         weights *= class_weights(self.class_weight, self.classes_, codes, weights)[codes]
         # Two opposite columns of weights have half the squared norm of their difference.
         costs = weights * (self.C / 2 if len(self.classes_) == 2 else self.C)
-        self.weights_, self.intercepts_, self.converged_ = fit_logistic(X, codes, costs, deadline)
+        self.weights_, self.intercepts_, self.converged_ = fit_logistic(
+            X, codes, costs, deadline, self.tol
+        )
         return self
 
     def decision_function(self, X: Any) -> Floats:

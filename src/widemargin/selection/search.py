@@ -119,7 +119,7 @@ class SearchCV(Wrapper):
                 deadline=deadline,
                 report=report,
                 score_training=self.return_train_score,
-                score_pipelines=not all(map(_is_standard, scorers.values())),
+                own_scorers=not all(map(_is_standard, scorers.values())),
                 raise_errors=self.error_score == "raise",
             )
             outcomes = run_trials(trials, self.estimator, candidates)

@@ -57,7 +57,7 @@ class Trials:
     deadline: float = np.inf  # on `time.monotonic`'s clock
     report: Callable[[float], None] | None = None  # takes the share that is done
     score_training: bool = False
-    score_pipelines: bool = False  # scorers get raw rows and a whole pipeline, not its last step
+    own_scorers: bool = False  # scorers get raw rows and a whole pipeline, not its last step
     raise_errors: bool = False
     # scikit-learn's configuration belongs to a thread, so workers are handed the caller's.
     config: Mapping[str, Any] = field(default_factory=sklearn.get_config)
@@ -90,9 +90,10 @@ def run_trials(
             team.checkpoint()
             if time.monotonic() >= trials.deadline and any(done):
                 return
+            start = WarmStart(path.shared, memory, team, quoted=trials.own_scorers)
             try:
                 with sklearn.config_context(**trials.config):
-                    outcome = path.attempt(trials, models[k], WarmStart(path.shared, memory, team))
+                    outcome = path.attempt(trials, models[k], start)
             except Exception as error:
                 if trials.raise_errors:
                     raise
@@ -172,7 +173,7 @@ class _Path:
         for part, (rows, X) in data.parts.items():
             scored, original = svm, trials.folds[self.fold][part == "test"]
             _remember_scores(svm, X, rows, self.shared)
-            if isinstance(model, Pipeline) and trials.score_pipelines:
+            if isinstance(model, Pipeline) and trials.own_scorers:
                 scored = type(model)([*data.steps, (model.steps[-1][0], svm)])
                 X = _safe_indexing(trials.X, original)
             figures |= _score(trials, part, scored, X, original)

@@ -41,7 +41,8 @@ class Settings:
 
     def control(self, team: Team) -> Control:
         """Return the control for a solver run that has the whole fit to itself."""
-        return Control(self.tol, team, self.max_iter, self.deadline, self.seed, self.report)
+        limits, quoted = (self.max_iter, self.deadline), self.warm_start.quoted
+        return Control(self.tol, team, *limits, self.seed, self.report, quoted)
 
 
 def solve_all(solver: Solver, queue: ProblemQueue, settings: Settings) -> Solutions:

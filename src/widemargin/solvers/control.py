@@ -18,6 +18,7 @@ class Control:
     deadline: float = math.inf  # on `time.monotonic`'s clock
     seed: int = 0
     report: Callable[[float], None] | None = None  # takes the share that is done
+    quoted: bool = True  # whether anyone reads the certificate, or only `converged` matters
 
     def exhausted(self, iterations: int) -> bool:
         """Whether a limit of the user's has been reached. Solvers ask between steps."""

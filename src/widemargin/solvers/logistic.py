@@ -8,23 +8,23 @@ ascent (Shalev-Shwartz and Zhang, 2013), whose work does not grow with the numbe
 
 import math
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.jit import compiled, inner
+from widemargin.compute.threads import Team, single_threaded_blas, thread_count
 
 MOST_STEPS, MOST_EPOCHS = 2000, 300
-STALLED = 1e-6  # a step's relative gain, at which L-BFGS has converged
-GAP = 0.01  # relative, at which the dual ascent has; an SVM's `converged_` allows the same
 WIDEST_WHITENED = 2000  # columns; wider rows are only scaled
 CURVATURE = 0.02  # p(1 − p) of a typical row near the optimum
 SINGLE_PRECISION = 10**6  # values, from which float32 halves the time
+PIECE_VALUES = 2**19  # stay in the cache from the product with W to that with the residuals
 
 
 class LogisticFit(NamedTuple):
@@ -35,17 +35,30 @@ class LogisticFit(NamedTuple):
     converged: bool
 
 
-def fit_logistic(X: Matrix, codes: Indices, costs: Floats, deadline: float) -> LogisticFit:
-    """Solve the problem, or stop at the deadline."""
+def fit_logistic(
+    X: Matrix, codes: Indices, costs: Floats, deadline: float, tol: float = 1e-4
+) -> LogisticFit:
+    """Come within about this share of the optimum, or stop at the deadline.
+
+    L-BFGS ends when a step gains a hundredth of that. The dual ascent ends when its gap, which
+    overstates the distance, is the root of that.
+    """
     if sp.issparse(X) and X.shape[1] > X.shape[0]:
-        return _dual_ascent(sp.csr_array(X), codes, costs, deadline)
-    return _quasi_newton(X, codes, costs, deadline)
+        return _dual_ascent(sp.csr_array(X), codes, costs, deadline, math.sqrt(tol))
+    with single_threaded_blas(), Team(thread_count(None)) as team:
+        return _quasi_newton(X, codes, costs, deadline, tol / 100, team)
 
 
-def _quasi_newton(X: Matrix, codes: Indices, costs: Floats, deadline: float) -> LogisticFit:
+def _quasi_newton(
+    X: Matrix, codes: Indices, costs: Floats, deadline: float, least_gain: float, team: Team
+) -> LogisticFit:
     X = X.astype(np.float32 if X.size > SINGLE_PRECISION else np.float64, copy=False)
     centre, whitening = _whitening(X, costs)
-    rows, shape = np.arange(len(codes)), (X.shape[1] + 1, codes.max() + 1)
+    shape, step = (X.shape[1] + 1, codes.max() + 1), 1 + PIECE_VALUES * len(codes) // max(X.size, 1)
+    pieces = [
+        (X[k : k + step], codes[k : k + step], costs[k : k + step])
+        for k in range(0, len(codes), step)
+    ]
     intercept_scale = 1 / math.sqrt(CURVATURE * costs.sum())
 
     def model(point: Floats) -> tuple[Floats, Floats]:
@@ -55,24 +68,39 @@ def _quasi_newton(X: Matrix, codes: Indices, costs: Floats, deadline: float) -> 
 
     def objective(point: Floats) -> tuple[float, Floats]:
         weights, intercepts = model(point)
-        logs = log_softmax(X @ weights.astype(X.dtype) + intercepts, axis=1)
-        residuals = np.exp(logs)
-        residuals[rows, codes] -= 1
-        residuals *= costs[:, None]
-        totals = residuals.sum(axis=0)
-        gradient = (residuals.astype(X.dtype).T @ X).T - np.outer(centre, totals) + weights
-        value = (weights**2).sum() / 2 - costs @ logs[rows, codes]
+        parts = team.map(partial(_loss, weights.T.astype(X.dtype), intercepts), pieces)
+        loss, gradient, totals = map(sum, zip(*parts, strict=True))
+        value = (weights**2).sum() / 2 + loss
+        gradient = gradient.T - np.outer(centre, totals) + weights
         return value, np.append(whitening.T @ gradient, intercept_scale * totals)
 
     def watch(_: Any) -> None:
         if time.monotonic() > deadline:
             raise StopIteration
 
-    options = {"maxiter": MOST_STEPS, "ftol": STALLED}
+    options = {"maxiter": MOST_STEPS, "ftol": least_gain}
     start = np.zeros(math.prod(shape))
     found = minimize(objective, start, method="L-BFGS-B", jac=True, callback=watch, options=options)
     # Status 2 is a line search that rounding has ended.
     return LogisticFit(*model(found.x), converged=found.status in (0, 2))
+
+
+def _loss(
+    weights: Floats, intercepts: Floats, piece: tuple[Matrix, Indices, Floats]
+) -> tuple[Any, Any, Any]:
+    """Return some rows' loss, and its gradients for the weights [class, feature] and intercepts."""
+    X, codes, costs = piece
+    logits, own = (
+        np.add(weights @ X.T, intercepts[:, None], order="C"),
+        (codes, np.arange(len(codes))),
+    )
+    logits -= logits.max(axis=0)
+    residuals = np.exp(logits)
+    sums = residuals.sum(axis=0)
+    residuals *= costs / sums
+    residuals[own] -= costs
+    gradient = (residuals.astype(X.dtype) @ X).astype(np.float64)
+    return costs @ (np.log(sums) - logits[own]), gradient, residuals.sum(axis=1)
 
 
 def _whitening(X: Matrix, costs: Floats) -> tuple[Floats, Any]:
@@ -99,7 +127,9 @@ class _Dual(NamedTuple):
     step: Floats  # and one for its change of beliefs
 
 
-def _dual_ascent(X: Matrix, codes: Indices, costs: Floats, deadline: float) -> LogisticFit:
+def _dual_ascent(
+    X: Matrix, codes: Indices, costs: Floats, deadline: float, widest: float
+) -> LogisticFit:
     n_classes, random = codes.max() + 1, np.random.default_rng(0)
     weights = np.zeros((X.shape[1], n_classes), np.float32)
     beliefs = (codes[:, None] == np.arange(n_classes)) * 1.0
@@ -107,7 +137,7 @@ def _dual_ascent(X: Matrix, codes: Indices, costs: Floats, deadline: float) -> L
     rows = X.data.astype(np.float32), X.indices.astype(np.int32), X.indptr.astype(np.intp)
     for _ in range(MOST_EPOCHS):
         loss, gap = _epoch(rows, codes, costs, random.permutation(np.flatnonzero(costs)), dual)
-        converged = gap <= GAP * (loss + np.vdot(weights, weights) / 2)
+        converged = gap <= widest * (loss + np.vdot(weights, weights) / 2)
         if converged or time.monotonic() > deadline:
             break
     return LogisticFit(weights, dual.intercepts, bool(converged))

@@ -16,11 +16,9 @@ from widemargin.solvers.interface import Solver
 from widemargin.solvers.linear.objectives import restore_balance
 from widemargin.solvers.problem import DUST, DualProblem, Solution
 
-WORTH_STORING = 2.5  # cycles for a kernel value above which many fits had better read it
-STORED_ROWS = 4000  # for one fit; with the root of their number, this bounds a stored matrix
 KEEPING_WORK = 8.0  # cycles to mirror a value and page its memory in
 SURE_ROWS = 400  # any problem takes about this many kernel values for each of its rows
-WORTH_STARTING, WORTH_TRIMMING = 500, 1000  # rows; a smaller problem is solved afresh in less time
+WORTH_STARTING, WORTH_TRIMMING = 2000, 1000  # rows; a smaller problem is solved afresh in less time
 SPARE_ROWS = 2  # a refit sees this many rows beyond the margin for each support vector
 
 
@@ -46,11 +44,8 @@ class SharedKernel:
         Rows of one of the `groups` are read together, so they are stored together.
         """
         n, work = len(matrix.rounding), matrix.work
-        searched = self._fits >= 4 and work > WORTH_STORING and n * n <= STORED_ROWS**2 * self._fits
-        saved = sizes @ np.minimum(sizes, SURE_ROWS) * (work - STORED_WORK)
-        if (
-            searched or saved > n * n * (work / 2 + KEEPING_WORK)
-        ) and n * n * matrix.dtype.itemsize <= budget:
+        saved = self._fits * (sizes @ np.minimum(sizes, SURE_ROWS)) * (work - STORED_WORK)
+        if saved > n * n * (work / 2 + KEEPING_WORK) and n * n * matrix.dtype.itemsize <= budget:
             order = np.arange(n) if groups is None else groups.argsort(kind="stable")
             with Team(self._threads) as team:
                 matrix = matrix.stored(order, team)
@@ -135,6 +130,7 @@ class WarmStart:
     shared: SharedKernel = field(default_factory=SharedKernel)
     memory: Memory = field(default_factory=Memory)
     team: Team = field(default_factory=lambda: Team(1))  # the fit is cancelled with it
+    quoted: bool = True  # see `Control`
 
 
 def _starts_at_zero(problem: Any) -> bool:

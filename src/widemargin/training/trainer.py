@@ -82,7 +82,7 @@ class Training:
         with _plain_configuration():
             for train, test in folds:
                 model = Chooser(self.task, self.rows[train]).fit(self.choice)
-                answers.append(_answers(self.task, model, self.rows[test]))
+                answers += _answers(self.task, [model], self.rows[test])
         return _joined(self.task, folds, answers)
 
     def to_dict(self) -> dict[str, Any]:
@@ -204,7 +204,7 @@ class Trainer:
             # After the last fold, one fit is left or, with several, a further search.
             share = 0.7 if len(folds) == 1 else 1 / (len(folds) + 1 - number)
             trial = self._trial(self._rows[train], self._clock.part(share), quiet=len(folds) > 1)
-            answers.append([_answers(task, model, self._rows[test]) for model in trial.models])
+            answers.append(_answers(task, trial.models, self._rows[test]))
             finished &= trial.baseline_finished
         own, *others = (_joined(task, folds, each) for each in zip(*answers, strict=True))
         rows = self._rows[own.rows]
@@ -271,8 +271,9 @@ def _plain_configuration() -> Any:
     return sklearn.config_context(transform_output="default", enable_metadata_routing=False)
 
 
-def _answers(task: Task, model: Pipeline, rows: Rows) -> Any:
-    return task.answers(model[-1], model[0].transform(rows.X))
+def _answers(task: Task, models: Sequence[Pipeline], rows: Rows) -> list[Any]:
+    features = {encoder: encoder.transform(rows.X) for encoder in {model[0] for model in models}}
+    return [task.answers(model[-1], features[model[0]]) for model in models]
 
 
 def _joined(task: Task, folds: Sequence[Fold], answers: Sequence[Any]) -> OutOfFold:

@@ -1,15 +1,15 @@
 """Search families of models as an expert would, and spend few folds on candidates that cannot win.
 
-Every candidate of a plain grid runs on the first folds, and the grid is widened where its edge
-wins. Only those within reach of the leader go on to the other folds.
+A plain grid is screened on a part of the training rows. Its best candidates run on the first folds,
+and it is widened where its edge wins. Only those within reach of the leader go on to the others.
 """
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
@@ -27,10 +27,14 @@ from widemargin.selection.trials import Outcome, Trials, run_trials
 from widemargin.training.rows import Rows, dependence_of
 from widemargin.training.tasks.base import Contest, Family
 
+Params: TypeAlias = dict[str, float]
+
 CLEAR_GAIN = 0.001  # relative; an edge must lead its neighbours by this to be worth going beyond
 FIRST_ROUND_ROWS = 400  # that every candidate is tested on
 REACH = 2.5  # standard errors behind the leader, beyond which a candidate cannot win
 SETTLING_ROWS = 2000  # after which the neighbours of one family differ too little to matter
+SCREENED_ROWS, SCREENING_SHARE = 2000, 0.3  # a fold with so many is screened on this share of them
+RANKING_TOL = 0.01  # candidates' scores hardly change when they are solved further
 FINALISTS = (6, 3)  # of a family, at most, in the second round and in the last
 
 
@@ -54,7 +58,7 @@ class Clock:
 class Candidate:
     """One setting of a family's parameters, and its score on each fold that it has run."""
 
-    params: dict[str, float]
+    params: Params
     measures: list[Measure] = field(default_factory=list)
 
     @property
@@ -68,8 +72,9 @@ class Tuning:
     """What has been tried of one family."""
 
     family: Family
-    usual: dict[str, float] = field(default_factory=dict)  # the middle of its grid
+    usual: Params = field(default_factory=dict)  # the middle of its grid
     candidates: list[Candidate] = field(default_factory=list)
+    screened_out: list[tuple[Params, float]] = field(default_factory=list)  # and the lag
 
     def ranked(self) -> list[Candidate]:
         """List the candidates from the best: those that went furthest, by their scores.
@@ -84,7 +89,7 @@ class Tuning:
         return sorted(self.candidates, key=rank)
 
     @property
-    def best_params_(self) -> dict[str, float]:
+    def best_params_(self) -> Params:
         """The winning parameters, or none if nothing has been tried."""
         if len(self.candidates) == 1:  # time ran out, and the first is only the quickest
             return self.usual
@@ -109,12 +114,15 @@ class Tuning:
         best = self.ranked()[0].scores
         lags = [max((best[: len(c.measures)] - c.scores).mean(), 0) for c in self.candidates]
         params = [candidate.params for candidate in self.candidates]
+        for each, lag in self.screened_out:
+            params.append(each)
+            lags.append(lag)
         return {"params": params, "mean_test_score": best.mean() - np.array(lags)}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the candidates as JSON values. A loss is a negative score."""
-        scores = self.cv_results_["mean_test_score"].tolist()
-        table = [{**c.params, "score": s} for c, s in zip(self.candidates, scores, strict=True)]
+        params, scores = self.cv_results_.values()
+        table = [{**each, "score": s} for each, s in zip(params, scores.tolist(), strict=True)]
         return {"best": table[self.candidates.index(self.ranked()[0])], "candidates": table}
 
 
@@ -182,7 +190,8 @@ class Search:
             entry.parts(folds)
             entry.tuning.usual = {name: each[len(each) // 2] for name, each in entry.grid.items()}
             # Later families are dearer, and each leaves time to those after it.
-            self._try(entry, entry.grid, folds, self.clock.part(1 / (len(self.entries) - number)))
+            clock = self.clock.part(1 / (len(self.entries) - number))
+            self._try(entry, self._screen(entry, folds[0], clock), folds, clock)
         for entry in self._still_racing():
             # The grid of a family that is only a little behind may just be off its centre.
             if self._within_reach(entry, len(folds), 2 * REACH):
@@ -190,6 +199,21 @@ class Search:
         for entry in self._still_racing():
             if self._within_reach(entry, len(folds)):
                 self._refine(entry, folds)
+
+    def _screen(self, entry: Entry, fold: Fold, clock: Clock) -> Sequence[Params]:
+        """Return the best of a grid, as fitted on a part of the fold's rows if those are many."""
+        (train, test), grid = fold, list(ParameterGrid(entry.grid))
+        kept = 2 + len(grid) // 5
+        if len(train) < SCREENED_ROWS or len(grid) <= kept + 1 or entry.tuning.family.supervised:
+            return grid
+        part = train[self.rows.split[train].sample(SCREENING_SHARE * len(train))]
+        found = self._measure(entry, list(map(Candidate, grid)), [(part, test)], clock.part(0.5))
+        screened = Tuning(entry.tuning.family, entry.tuning.usual)
+        screened.candidates = [Candidate(each.params, measures) for each, measures in found]
+        ranked = screened.ranked()
+        for each in ranked[kept:]:
+            entry.tuning.screened_out.append((each.params, ranked[0].scores[0] - each.scores[0]))
+        return [each.params for each in ranked[:kept]] or grid
 
     def _still_racing(self) -> list[Entry]:
         """List the plain families and the best learned one, each fold of which costs a metric."""
@@ -210,30 +234,28 @@ class Search:
                 best, *others = entry.tuning.ranked()
                 value, score = best.params[name], best.scores.mean()
                 rival = next((each for each in others if each.params[name] != value), None)
-                if rival is None or value not in (values[0], values[-1]):
+                if len(values) < 2 or value not in (values[0], values[-1]):
                     continue
-                if score - rival.scores.mean() > CLEAR_GAIN * abs(score):
+                if rival is None or score - rival.scores.mean() > CLEAR_GAIN * abs(score):
                     beyond = rounded(value**2 / (values[1] if value == values[0] else values[-2]))
                     near = {n: _around(best.params[n], each) for n, each in entry.grid.items()}
                     if name == "C" and beyond > value and "gamma" in near:
                         # Good pairs lie on a ridge, and those beyond it are the slowest to fit.
                         near["gamma"] = [g for g in near["gamma"] if g <= best.params["gamma"]]
-                    self._try(entry, near | {name: [beyond]}, folds, self.clock)
+                    self._try(entry, ParameterGrid(near | {name: [beyond]}), folds, self.clock)
                     values[:] = sorted([*values, beyond])
 
     def _refine(self, entry: Entry, folds: Sequence[Fold]) -> None:
         tuning = entry.tuning
         for name, factors in tuning.family.refinements.items():
             value = getattr(tuning.best, name)
-            grid = {key: [each] for key, each in tuning.best_params_.items()}
-            self._try(
-                entry, grid | {name: [rounded(value * f) for f in factors]}, folds, self.clock
-            )
+            near = [tuning.best_params_ | {name: rounded(value * each)} for each in factors]
+            self._try(entry, near, folds, self.clock)
 
     def _try(
-        self, entry: Entry, grid: Mapping[str, list[float]], folds: Sequence[Fold], clock: Clock
+        self, entry: Entry, grid: Iterable[Params], folds: Sequence[Fold], clock: Clock
     ) -> None:
-        candidates = [Candidate(params) for params in ParameterGrid(grid)]
+        candidates = list(map(Candidate, grid))
         for candidate, measures in self._measure(entry, candidates, folds, clock):
             candidate.measures = measures
             entry.tuning.candidates.append(candidate)
@@ -324,7 +346,7 @@ def _around(value: float, values: list[float]) -> list[float]:
 
 
 def _stand_in(svm: Any) -> Any:
-    """On the search's sample, the exact model is quicker than its approximation."""
-    if not isinstance(svm, NystroemSVC):
-        return svm
-    return SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)
+    """Return a quicker estimator. On the search's sample, the exact model beats its approximation."""
+    if isinstance(svm, NystroemSVC):
+        svm = SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)
+    return clone(svm).set_params(tol=RANKING_TOL) if hasattr(svm, "tol") else svm

@@ -93,7 +93,7 @@ def feasible_point(problem, seed):
 def test_the_primal_bound_is_that_of_the_best_intercept(seed):
     _, problem, K = sample(50)
     beta, spare = feasible_point(problem, seed), np.empty(51, np.intp)
-    rule, exact = StopRule(1e-3, True), Rounding(0.0, 0.0, True)
+    rule, exact = StopRule(1e-3, True, True), Rounding(0.0, 0.0, True)
     status = assess(problem, state_at(problem, K, beta), rule, Target(1.0, 0.0, True), exact, spare)
 
     def primal(b):
@@ -109,7 +109,7 @@ def test_rounding_counts_against_convergence_and_asks_for_float64():
     matrix = KernelMatrix.of_rows(X, Kernel("rbf", GAMMA))
     solution = KernelSolver(matrix, 2**24)(problem, Control(1e-9, Team(1)))
     state = state_at(problem, K, np.bincount(solution.ids, solution.beta, 50))
-    arguments = problem, state, StopRule(1e-3, True), Target(9e-4, 0.0, False)
+    arguments = problem, state, StopRule(1e-3, True, True), Target(9e-4, 0.0, False)
     spare = np.empty(51, np.intp)
     assert assess(*arguments, Rounding(1e-7, 1e-7, False), spare).outcome == CONVERGED
     blurred = assess(*arguments, Rounding(1e-3, 1e-3, False), spare)
@@ -120,7 +120,7 @@ def test_shrinking_keeps_the_free_variables_and_the_worst_violators():
     _, problem, K = sample(1000)
     beta = feasible_point(problem, 0) * (np.arange(1000) % 20 == 0)
     state, active = state_at(problem, K, beta), np.empty(1001, np.intp)
-    active = active[: choose_active(state, WorkingSet.create(32, np.float32), 200, active)]
+    active = active[: choose_active(state, WorkingSet.create(32, np.float32), 200, 0.0, active)[0]]
     assert 200 <= len(active) <= 270
     assert set(np.flatnonzero(beta)) | {slack(state).argmin()} <= set(active)
 
@@ -163,3 +163,17 @@ def test_measured_rounding_spares_float64_and_still_covers_every_error(monkeypat
         roundings.append(descent.rounding.near)
     exact = rbf_kernel(X, gamma=0.01) @ descent.state.beta + problem.linear
     assert np.abs(descent.state.gradient - exact).max() <= roundings[1] < roundings[0] / 2
+
+
+@pytest.mark.parametrize(("distance", "gamma", "filled"), [(0, 0.02, True), (40, 1e-3, False)])
+def test_the_cache_is_filled_at_once_only_where_most_rows_become_support(distance, gamma, filled):
+    X, y = blobs(2500, 200, 2, distance=distance)
+    problem = formulations.classification(np.arange(2500), 2.0 * y - 1, np.ones(2500), 10.0)
+    matrix, memory = KernelMatrix.of_rows(X, Kernel("rbf", gamma)), np.zeros(2500**2 // 2)
+    with Team(2) as team:
+        run = subproblem.Run(Control(1e-3, team), lambda dtype: WorkingSet.create(512, dtype))
+        part = subproblem.Subproblem(problem, problem.linear.copy(), matrix, memory, run)
+        part.descend(1e-3)
+    K = rbf_kernel(X, gamma=gamma)
+    assert np.allclose(memory.view(np.float32), K.ravel(), atol=1e-5) == filled
+    assert violation(state_at(problem, K, part.state.beta)) <= 1.1e-3

@@ -59,7 +59,7 @@ class KernelSolver(Solver):
 
     def __call__(self, problem: DualProblem, control: Control) -> Solution:
         """Descend until the stop rule is met, and certify the model that is returned."""
-        n, rule = len(problem.ids), StopRule(control.tol, self._matrix.definite)
+        n, rule = len(problem.ids), StopRule(control.tol, self._matrix.definite, control.quoted)
         run = Run(control, self._working_set)
         descent = MixedPrecision(problem, self._matrix, self._cache_memory(n), run)
         state, spare = descent.state, np.empty(n + 1, np.intp)
@@ -137,7 +137,7 @@ class KernelSolver(Solver):
             cache = RowCache.over(memory.view(matrix.dtype), largest)
             by_rounds = stacked.Rounds(cache, new_progress(), new_board())
         context = stacked.Context(
-            rule=StopRule(control.tol, matrix.definite),
+            rule=StopRule(control.tol, matrix.definite, control.quoted),
             most_steps=int(min(control.max_iter, 2**60)),
             polish=self._matrix.refine is None and len(matrix.rounding) <= USUAL_SIZE,
             source=matrix.source,

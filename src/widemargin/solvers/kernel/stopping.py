@@ -30,6 +30,7 @@ class StopRule(NamedTuple):
 
     tol: float
     definite: bool  # whether the kernel is positive semi-definite, so that the gap is a bound
+    quoted: bool  # whether the bounds of a converged fit must be right to their last digits
 
 
 class Target(NamedTuple):
@@ -88,7 +89,7 @@ def assess(
     widest_pad, loose = _widest_pad(problem, state), widest > 10 * rule.tol * size and definite
     worth_padding = loose and last.pad == 0 < widest_pad and last.goal > 100 * NOISE * noise
     if stationary and proven and accuracy.rho > 0 and not worth_padding:
-        return Status(CONVERGED, trusted, last, summary)
+        return Status(CONVERGED, trusted or not rule.quoted, last, summary)
     if nu_svc and (thin or (stationary and accuracy.rho <= 0)):
         return Status(NO_MARGIN, trusted, last, summary)
     if rounding.final and not last.goal > NOISE * noise:

@@ -141,7 +141,9 @@ class Subproblem:
         else:
             for first in range(0, len(moved), size):
                 some = np.s_[first : first + size]
-                plan_moves(self._cache, state.ids, moved[some], changes[some], state.at_bound, moves)
+                plan_moves(
+                    self._cache, state.ids, moved[some], changes[some], state.at_bound, moves
+                )
                 self._update_gradient(row_work(moves, self.matrix.work))
         if gradient is not None:
             state.gradient[members] = gradient
@@ -179,7 +181,10 @@ class Subproblem:
             self._update_gradient(float(progress["pending"]))
         run.small_passes = progress["small_passes"]
         if spent:
-            self._smo_rate = self._account(self.state.beta - beta, self.state.gradient + gradient, self._errors) / spent
+            self._smo_rate = (
+                self._account(self.state.beta - beta, self.state.gradient + gradient, self._errors)
+                / spent
+            )
         return spent
 
     def _fill_if_needed(self) -> None:
