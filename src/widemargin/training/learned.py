@@ -22,6 +22,7 @@ FEWEST_ROWS = 100  # with fewer, the folds cannot tell a learned kernel from a p
 MOST_COLUMNS = 1000
 MOST_PIXELS = 200  # more numbers than this, all scaled to one range, are pixels or indicators
 SEARCH_BLOCK = 224  # enough to rank kernels, in half the time of the final metric's blocks
+NUMBERS_BLOCK = 512  # lowers an RMSE by 1%, but gains nothing for classes
 C_FACTORS = (0.4, 1.0, 2.5)  # of the C that the metric suggests
 
 
@@ -58,13 +59,16 @@ def _may_pay(fields: Fields, plain: Matrix) -> bool:
 
 
 def _learned_family(plain: Family, kernel: str, seed: int) -> Family:
-    target = "numbers" if is_regressor(plain.estimator) else "classes"
+    metric = LearnedMetric(kernel=kernel, target="classes", random_state=seed)
+    if is_regressor(plain.estimator):
+        metric.set_params(target="numbers", block_size=NUMBERS_BLOCK)
     return replace(
         plain,
         name=plain.name.replace("rbf", f"learned {kernel}"),
         estimator=clone(plain.estimator).set_params(kernel=kernel, gamma=1.0),
-        encoder=LearnedMetric(kernel=kernel, target=target, random_state=seed),
+        encoder=metric,
         supervised=True,
+        refinements={},  # the metric has fitted those on more than a fold can tell
     )
 
 

@@ -259,6 +259,7 @@ class Trainer:
 
         def out_of_fold(enough: float) -> tuple[Rows, Any]:
             # Under a time limit the held-out rows have to do, or else one fold.
+            enough = math.inf if self.split.kind == "time" else enough  # errors vary by period
             rows, answers = training.out_of_fold(enough if self._clock.left == math.inf else 1)
             return self._rows[rows], answers
 

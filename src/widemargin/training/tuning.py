@@ -32,6 +32,9 @@ Params: TypeAlias = dict[str, float]
 CLEAR_GAIN = 0.001  # relative; an edge must lead its neighbours by this to be worth going beyond
 FIRST_ROUND_ROWS = 400  # that every candidate is tested on
 REACH = 2.5  # standard errors behind the leader, beyond which a candidate cannot win
+# By which a plain kernel must lead a learned one, whose folds have a rougher metric than its
+# final fit, and which cannot extrapolate wildly.
+LEARNED_MARGIN = 2.0
 SETTLING_ROWS = 2000  # after which the neighbours of one family differ too little to matter
 SCREENED_ROWS, SCREENING_SHARE = 2000, 0.3  # a fold with so many is screened on this share of them
 RANKING_TOL = 0.01  # candidates' scores hardly change when they are solved further
@@ -181,11 +184,16 @@ class Search:
             return self.entries[0].tuning
         leader = self._leader()
         tried.sort(key=lambda tuning: _preference(tuning.family))
-        return next(each for each in tried if as_good(each.ranked()[0].scores, leader.scores))
+        plain_leads = not any(t.family.supervised and leader in t.candidates for t in tried)
+        for each in tried:
+            margin = LEARNED_MARGIN if each.family.supervised and plain_leads else 1.0
+            if as_good(each.ranked()[0].scores, leader.scores, margin):
+                break
+        return each
 
     def _first_round(self, folds: Sequence[Fold]) -> None:
         for number, entry in enumerate(self.entries):
-            if entry.tuning.family.supervised and not self._worth_learning():
+            if entry.tuning.family.supervised and not self._worth_learning(entry.tuning.family):
                 continue
             entry.parts(folds)
             entry.tuning.usual = {name: each[len(each) // 2] for name, each in entry.grid.items()}
@@ -216,15 +224,22 @@ class Search:
         return [each.params for each in ranked[:kept]] or grid
 
     def _still_racing(self) -> list[Entry]:
-        """List the plain families and the best learned one, each fold of which costs a metric."""
-        learned = [e for e in self.entries if e.tuning.family.supervised and e.tuning.candidates]
-        best = max(learned, key=lambda entry: _standing(entry.tuning.ranked()[0]), default=None)
-        return [entry for entry in self.entries if entry is best or entry not in learned]
+        """List the families that have run. Of a target and its logarithm, only the better goes on."""
+        best: dict[tuple[str, bool], Entry] = {}
+        for entry in self.entries:
+            if entry.tuning.candidates:
+                kind = _kernel_of(entry.tuning.family), entry.tuning.family.supervised
+                best[kind] = max(best.get(kind, entry), entry, key=_best_standing)
+        return list(best.values())
 
-    def _worth_learning(self) -> bool:
+    def _worth_learning(self, family: Family) -> bool:
         """Say whether there is time for a learned kernel, and any mistake for it to mend."""
-        if not any(entry.tuning.candidates for entry in self.entries):
+        if not (racing := self._still_racing()):
             return True
+        for other in (entry.tuning.family for entry in racing):
+            settled = other.supervised and _kernel_of(other) != _kernel_of(family)
+            if settled and other.log_target != family.log_target:  # the first kernel decides that
+                return False
         self.finished &= self.clock.left > 0
         return self.clock.left > 0 and self._leader().scores.mean() < 1
 
@@ -310,13 +325,13 @@ class Search:
         return [each for each in running if _lag(each, leader, dependences) <= reach]
 
 
-def as_good(scores: Any, best: Any) -> bool:
-    """Say whether scores on all the best one's folds trail by no more than one standard error."""
+def as_good(scores: Any, best: Any, margin: float = 1.0) -> bool:
+    """Say whether scores on all the best one's folds trail by at most so many standard errors."""
     if len(scores) < len(best):
         return False
     lead = best - scores
     noise = lead.std(ddof=1) / math.sqrt(len(lead)) if len(lead) > 1 else 0.0
-    return bool(lead.mean() <= noise)
+    return bool(lead.mean() <= margin * noise)
 
 
 def _preference(family: Family) -> int:
@@ -328,6 +343,14 @@ def _preference(family: Family) -> int:
     if not hasattr(family.estimator, "kernel"):
         return 3 if family.log_target else 0
     return 1 if family.supervised else 2
+
+
+def _kernel_of(family: Family) -> str:
+    return getattr(family.estimator, "kernel", "linear")
+
+
+def _best_standing(entry: Entry) -> tuple[int, float]:
+    return _standing(entry.tuning.ranked()[0])
 
 
 def _standing(candidate: Candidate) -> tuple[int, float]:

@@ -17,7 +17,7 @@ from widemargin.features.metric.objective import Targets
 MOST_ROWS = 20_000  # that the lengths are learned from
 MOST_FLAGS, ALL_FLAGS = 32, 600  # of one category's levels, and about those of all categories
 MOST_MEANS = 4  # classes whose shares describe a level
-NEGLIGIBLE = 0.01  # the shortest features, which together make this share of the spread, go
+NEGLIGIBLE = 0.002  # the shortest features, which together make this share of the spread, go
 WILD = 8.0  # a target is held within this many times the range of its middle 80%
 # The SVM that is most like the Gaussian process has about these multiples of 1 / noise as its C
 # and, in regression, of the noise's standard deviation as its epsilon.

@@ -23,6 +23,7 @@ FEWEST_STEPS, MOST_STEPS, ROWS_FOR_A_STEP = 14, 48, 150  # more rows have more t
 BROAD_SHARE = 0.2  # of the steps, in which the metric is still too rough to find neighbours by
 SEARCH_STEPS = 4  # that share one search for neighbours
 FIRST_DISTANCE = 1.3  # between two typical rows; at less, interactions hardly show
+FIRST_EXPONENT = 0.6  # of a stretch's width: at 0 the map ranks, and at 1 it is linear
 FIRST_SCALES = Scales(noise=0.3, sharpness=5.0, group_noise=0.3)
 LEAST_NOISE = 1e-3  # keeps the covariance definite in float32
 MOMENTUM, MEMORY = 0.7, 0.95  # of Adam's two running means
@@ -40,7 +41,7 @@ class Prior(NamedTuple):
 OVERALL = Prior(0.02, 0.1)
 COLUMN = Prior(0.6, 0.45)  # weak and quick, so that useless columns can vanish
 DETAIL = Prior(1.0, 0.2)  # of a level, a stretch or a run of stretches
-EXPONENT = Prior(4.0, 0.075)  # of a stretch's width: at 0 the map ranks, and at 1 it is linear
+EXPONENT = Prior(4.0, 0.075)  # added to FIRST_EXPONENT
 SCALES = (Prior(1.0, 0.25), Prior(2.0, 0.15), Prior(0.3, 0.3))
 
 
@@ -96,7 +97,9 @@ class _Design:
         # Two rows are a third of a uniform range apart, and two flags differ half the time.
         sizes = np.array([axis.size for axis in axes]) * np.where(counts > 1, 2 / counts, 1)
         unit = (FIRST_DISTANCE / len(set(family))) ** (1 / power)
-        matrix, offsets = sp.hstack(blocks, format="csr"), np.log(unit * sizes[feature])
+        shares = np.exp(FIRST_EXPONENT * widths)
+        shares /= (np.bincount(feature, shares) / counts)[feature]
+        matrix, offsets = sp.hstack(blocks, format="csr"), np.log(unit * sizes[feature] * shares)
         return cls(matrix, offsets, np.array([*priors, *SCALES]).T, present)
 
     def lengths(self, parameters: Floats) -> Floats:
