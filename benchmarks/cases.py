@@ -52,12 +52,19 @@ class Case:
 
 
 _VARIED = ("spambase", "magic", "letter", "usps", "adult")
+_MID_SIZE = (("svmguide1", None), ("covtype_15k", 4000), ("ijcnn1", 8000), ("mnist", 3000))
+_MID_SHAPES = ((2500, 12, 3), (4500, 40, 5), (7000, 150, 2))
 _OTHERS = ({"C": 10, "kernel": "poly"}, {"C": 10, "kernel": "sigmoid"}, {"C": 0.1}, {"C": 1000})
 _LARGE = ("20news", "imdb", "a9a", "w8a", "mnist")
 _QUANTITIES = ("magic", "covtype_15k", "cod_rna")
 
 SUITES = {
     "rbf": [Case(name, "SVC", {"C": 10}) for name in DENSE],
+    "mid-size": [
+        *(Case(name, "SVC", {"C": 10}, rows) for name, rows in _MID_SIZE),
+        *(Case(Generated(*shape, noise=0.05), "SVC", {"C": 10}) for shape in _MID_SHAPES),
+    ],
+    "embeddings": [Case("embeddings", "SVC", {"C": 10})],
     "kernels": [Case(name, "SVC", params, 16_000) for params in _OTHERS for name in _VARIED]
     + [Case(name, "SVC", {"C": 10}, 16_000) for name in ("a9a", "w8a", "20news")],
     "hinge": [Case(name, "LinearSVC", {"loss": "hinge"}) for name in TALL],

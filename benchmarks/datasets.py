@@ -70,6 +70,10 @@ def _read(folder: Path, name: str, scaled: bool) -> tuple:
         vectoriser = TfidfVectorizer() if scaled else CountVectorizer(dtype=np.float64)
         X = vectoriser.fit_transform(table["text"]).sorted_indices()
         return X, pd.factorize(table["label"], sort=True)[0], None, None
+    if name == "embeddings":  # generated, so that nearly every row is a support vector
+        shape = {"n_informative": 16, "n_redundant": 4, "n_clusters_per_class": 8, "flip_y": 0.05}
+        X, y = datasets.make_classification(32_000, 384, **shape, random_state=0)
+        return X[:30_000], y[:30_000], X[30_000:], y[30_000:]
     if name in BUNDLED:
         return *getattr(datasets, f"load_{name}")(return_X_y=True), None, None
     if name in SMALL_FILES:

@@ -16,7 +16,8 @@ import numpy as np
 from benchmarks.commands import WIDEMARGIN, as_csv, cost
 from benchmarks.generated import Generated
 from benchmarks.tables import run_suites
-from widemargin.experiments.log import ExperimentLog, Trial
+from widemargin.experiments.design import Arm, Design
+from widemargin.experiments.log import LogWriter
 
 IRIS = "from sklearn.datasets import load_iris; from {} import SVC; SVC().fit(*load_iris(return_X_y=True))"
 BY_HAND = sys.executable, Path(__file__).with_name("by_hand.py")
@@ -114,10 +115,12 @@ def _kernel_jobs(work: Path, data: Path, rows: int) -> dict[str, tuple]:
 def _log(path: Path, rows: int) -> Path:
     """An A/B test with this many outcomes, ten from each user."""
     random = np.random.default_rng(0)
-    with closing(ExperimentLog(path, writing=True)) as log:
-        test = log.begin(Trial("a", "b", 0.5, False, ["0", "1"], "label"))
+    test = Design(
+        service=None, current="a", challenger="b", share=0.5, classes=["0", "1"], target="label"
+    )
+    with closing(LogWriter(path, test)) as log:
         for unit in range(rows // 10):
-            ids = log.add_predictions(test, unit, unit % 2, [("1", None, None)] * 10)
+            ids = log.add_predictions(test, unit, Arm(unit % 2), [("1", None, None)] * 10)
             truths = np.where(random.random(10) < 0.8, "1", "0").tolist()
             log.add_outcomes(list(zip(ids, truths, strict=True)))
     return path

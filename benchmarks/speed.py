@@ -7,14 +7,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import sklearn.svm
+from sklearn.metrics.pairwise import rbf_kernel
 
+import widemargin
 from benchmarks.cases import SUITES, Case
 from benchmarks.contenders import Contender, ours, peers
 from benchmarks.datasets import Split
+from benchmarks.generated import Generated
 from benchmarks.measure import Result, measure, timed
 from benchmarks.tables import run_suites
 from tests.oracle import binary_problems
 
+_CUSTOM_SHAPES = ((300, 2), (3000, 2), (3000, 60))
 SAME_QUALITY = 0.005
 SAME_OBJECTIVE = 1e-4
 # A peer is stopped once it has taken this many times our time, and this many seconds.
@@ -100,5 +105,26 @@ def ceiling(folder: Path) -> Iterator[str]:
     yield f"On mnist they come to {flops / 1e9:,.0f} GFLOP, and BLAS multiplies float32 at {rate / 1e9:.0f} GFLOP/s here. That is {flops / rate:.2f} s against our {seconds:.2f} s: **{flops / rate / seconds:.0%}** of the ceiling."
 
 
+def corners(_: Path) -> Iterator[str]:
+    """Beside scikit-learn's SVC, where Python's own time counts: many pairs, and users' kernels."""
+    yield "| Rows, classes | Model | Fit, ms: ours / peer | Ratio | One row, µs: ours / peer | Ratio |"
+    yield "|---|---|--:|--:|--:|--:|"
+    pairs = widemargin.LinearSVC(loss="hinge", multi_class="ovo")
+    for rows, classes, kernel in (
+        (1500, 150, "linear"),
+        *((*shape, kernel) for kernel in ("precomputed", rbf_kernel) for shape in _CUSTOM_SHAPES),
+    ):
+        X, y = Generated(rows, 10, classes).draw()[:2]
+        X = rbf_kernel(X) if kernel == "precomputed" else X
+        mine = pairs if kernel == "linear" else widemargin.SVC(kernel=kernel)
+        models, cells = (mine.fit(X, y), sklearn.svm.SVC(kernel=kernel).fit(X, y)), []
+        for unit, runs, call in ((1e3, 9, lambda m: m.fit(X, y)), (1e6, 99, lambda m: m.predict(X[:1]))):  # fmt: skip  # noqa: B023
+            own, theirs = (unit * timed(call, model, runs=runs)[0] for model in models)
+            cells.append(f"{own:,.4g} / {theirs:,.4g} | **{theirs / own:.1f}**")
+        name = {"linear": "linear pairs", rbf_kernel: "a callable kernel"}.get(kernel, kernel)
+        yield f"| {rows:,}, {classes} | {name} | {' | '.join(cells)} |"
+
+
 if __name__ == "__main__":
-    run_suites(__doc__, {name: partial(table, name) for name in SUITES} | {"ceiling": ceiling})
+    tables = {name: partial(table, name) for name in SUITES}
+    run_suites(__doc__, tables | {"ceiling": ceiling, "corners": corners})

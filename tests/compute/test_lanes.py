@@ -32,5 +32,6 @@ def test_powers_and_reductions(dtype):
     np.testing.assert_allclose(out, wanted, rtol=4 * np.finfo(dtype).eps, atol=1e-18)
     assert (summed, most) == (pytest.approx(line.sum()), line.max())
     powers_of_two(np.geomspace(1e-9, 1e30, len(x), dtype=dtype), out)  # as rounding may give
-    assert out[0] == pytest.approx(1) and 0 < out.min() <= out.max() <= 1
+    assert out[0] == pytest.approx(1)
+    assert 0 < out.min() <= out.max() <= 1
     assert out.ctypes.data % LINE_BYTES == 0

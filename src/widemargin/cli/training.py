@@ -61,6 +61,7 @@ def train(
     from widemargin.storage import atomic, model_file
     from widemargin.training import findings, summary
     from widemargin.training.train import Job
+    from widemargin.training.warmup import compiling_ahead
 
     job = Job([data, *more], dialect, choices, recipe, test and [test])
     atomic.check_outputs([output, report, doubtful], [*job.paths, *([test] if test else [])])
@@ -76,7 +77,7 @@ def train(
         notes.append(note)
         display.show_note(note)
 
-    with on_cluster(cluster) if cluster else nullcontext():
+    with on_cluster(cluster) if cluster else nullcontext(), compiling_ahead():
         result = job.train(examples, tell, sys.stderr.isatty() or job.in_passes)
     model_file.save(result.model, output)
     if json:

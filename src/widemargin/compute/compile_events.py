@@ -6,6 +6,8 @@ from typing import Any
 
 from numba.core import event
 
+COMPILING = "Compiling. The result is kept for later runs."
+
 
 class CompileListener(event.Listener):
     """Logs the first compilation, which would look like a slow fit, and pauses the collector."""
@@ -23,7 +25,7 @@ class CompileListener(event.Listener):
             gc.disable()
         if not self._logged:
             self._logged = True
-            logging.getLogger("widemargin").info("Compiling. The result is kept for later runs.")
+            logging.getLogger("widemargin").info(COMPILING)
 
     def on_end(self, happening: Any) -> None:
         """Put the collector back as it was, once the outermost compilation ends."""

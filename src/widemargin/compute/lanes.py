@@ -319,7 +319,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def add_byte_products(typing: Any, a: Any, b: Any, sums: Any) -> Any:
-    """Return sums + Σ (a_k − 128) · b_k, where a lane holds four bytes, and in `sums` an integer."""
+    """Return sums + Σ (a_k − 128) · b_k, for lanes of four bytes and `sums` of integers."""
     return _lanewise(_emit_byte_products, a, b, sums)
 
 

@@ -1,6 +1,5 @@
 """What the classifiers share: labels in, binary problems to solve, and scores back as classes."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -25,7 +24,7 @@ from widemargin.estimators.base import (
 )
 from widemargin.estimators.calibration import calibrated
 from widemargin.estimators.chunked import lazy
-from widemargin.estimators.folds import out_of_fold
+from widemargin.estimators.folds import calibration_split
 from widemargin.estimators.multiclass import BinaryProblems, check_labels, encode, places_of
 from widemargin.estimators.weights import class_weights
 from widemargin.models.base import Model
@@ -36,6 +35,7 @@ from widemargin.solvers.batch import Settings
 from widemargin.solvers.reuse import Refits, WarmStart
 
 ENOUGH_MISTAKES = 50  # out of fold, they fix a sigmoid to well within 1% of its log loss
+ENOUGH_OF_A_CLASS = 25
 
 
 def is_on(probability: bool | str) -> bool:
@@ -224,17 +224,19 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
             fit = self._solve_problems(data, BinaryProblems(coding, codes, kept, factors), settings)
             return _training_scores(fit.model, data.X, rows, settings)
 
-        weights = problems.weights
-        if data.folds is None:
-            wanted = math.inf if self.calibration == "isotonic" else ENOUGH_MISTAKES
-            rows, scores = out_of_fold(codes, weights, score, coding.winners, wanted, settings.seed)
-        else:
-            parts = [
-                (test, score(weights * np.bincount(train, minlength=len(codes)), test))
-                for train, test in data.folds
-            ]
-            rows, scores = (np.concatenate(each) for each in zip(*parts, strict=True))
-            rows, scores = rows[weights[rows] > 0], scores[weights[rows] > 0]
+        weights, parts, mistakes = problems.weights, [], 0
+        may_stop = data.folds is None and self.calibration != "isotonic"
+        needed = np.minimum(np.bincount(codes, weights > 0), ENOUGH_OF_A_CLASS)
+        for train, test in data.folds or calibration_split(codes, weights, settings.seed):
+            if len(rows := test[weights[test] > 0]) == 0:
+                continue
+            scores = score(weights * np.bincount(train, minlength=len(codes)), rows)
+            parts.append((rows, scores))
+            mistakes += np.count_nonzero(coding.winners(scores) != codes[rows])
+            needed -= np.bincount(codes[rows], minlength=len(needed))
+            if may_stop and mistakes >= ENOUGH_MISTAKES and needed.max() <= 0:
+                break
+        rows, scores = map(np.concatenate, zip(*parts, strict=True))
         totals = problems.totals
         return calibrated(coding, scores, codes[rows], weights[rows], totals, self.calibration)
 

@@ -1,7 +1,6 @@
 """Divide rows into those that a model is fitted on and those that it is judged on."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -17,7 +16,6 @@ FIRST_WINDOW = 1 / 3  # of the rows, on which the earliest of the forward folds 
 BLOCKS = 6  # stretches of time that an interval counts: long ones, so that they are independent
 FEW_ROWS = 1000  # get five folds; with more, two thirds of the rows make much the same model
 FIRST_FOLD = 2500  # rows, which are often enough
-ENOUGH_OF_A_CLASS = 25
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,38 +140,14 @@ def shuffled_ranks(codes: Indices, seed: int) -> tuple[Indices, Indices]:
     return ranks, sizes[codes]
 
 
-def hold_out(codes: Indices, share: float, seed: int) -> Flags:
-    """Mark the same share of each class."""
-    return Split(codes, seed).held_out(share)
+def calibration_split(codes: Indices, weights: Floats, seed: int) -> list[Fold]:
+    """Return random folds of the rows that have weight. The first of many rows is often enough.
 
-
-def out_of_fold(
-    codes: Indices,
-    weights: Floats,
-    score: Callable[[Floats, Indices], Floats],
-    winners: Callable[[Floats], Indices],
-    wanted_mistakes: float,
-    seed: int,
-) -> tuple[Indices, Floats]:
-    """Hold out stratified folds until enough mistakes are seen. Returns their rows and scores.
-
-    `score(weights, rows)` fits with those weights and scores those rows. A class's only
-    row cannot be held out, so it is scored as it is.
+    A class's only row cannot be held out, so the first fold both trains on it and tests it.
     """
     rows = np.flatnonzero(weights > 0)
-    sizes, (rank, own_size) = np.bincount(codes[rows]), shuffled_ranks(codes[rows], seed)
-    folds = rank * (5 if len(rows) < FEW_ROWS else 3) // own_size
-    if 6 * FIRST_FOLD < len(rows) > wanted_mistakes:  # a large first fold is taken in two parts
-        folds[rank < FIRST_FOLD / len(rows) * own_size] = -1
-    needed = np.minimum(sizes, ENOUGH_OF_A_CLASS)
-    held, scores, mistakes = [], [], 0
-    for fold in np.unique(folds):
-        kept, some = weights.copy(), rows[folds == fold]
-        kept[some[sizes[codes[some]] > 1]] = 0
-        held.append(some)
-        scores.append(score(kept, some))
-        mistakes += int(np.count_nonzero(winners(scores[-1]) != codes[some]))
-        needed = needed - np.bincount(codes[some], minlength=len(sizes))
-        if mistakes >= wanted_mistakes and needed.max() <= 0:
-            break
-    return np.concatenate(held), np.concatenate(scores)
+    count = FOLDS if len(rows) < FEW_ROWS else min(max(len(rows) // FIRST_FOLD, 3), 6)
+    folds = [(rows[a], rows[b]) for a, b in Split(codes[rows], seed).folds(count=count)]
+    (train, test), *others = folds or [(rows, rows[:0])]
+    untested = np.setdiff1d(rows, np.concatenate([test, *(each for _, each in others)]))
+    return [(train, np.union1d(test, untested)), *others]

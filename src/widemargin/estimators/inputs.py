@@ -31,7 +31,10 @@ def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
         _check_names(estimator, X, reset=True)
         X = X.tocsr() if sp.issparse(X) else X  # its support vectors are taken by index
         return X, column_or_1d(y, warn=True) if supervised else None
-    if _is_plain(X) and type(y) is np.ndarray and y.dtype.kind in "iub" and y.shape == X.shape[:1]:
+    # The kernel matrix's test of symmetry finds values that are not finite, without a further pass.
+    square = kernel == "precomputed" and type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    plain = X.dtype in _FLOATS if square else _is_plain(X)
+    if plain and type(y) is np.ndarray and y.dtype.kind in "iub" and y.shape == X.shape[:1]:
         estimator.n_features_in_ = X.shape[1]
     elif supervised:
         X, y = validate_data(estimator, X, y, **_OPTIONS)

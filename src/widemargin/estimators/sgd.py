@@ -18,7 +18,7 @@ from widemargin.estimators.attributes import LinearAttributes
 from widemargin.estimators.base import Fit, TrainingSet, fitted, with_parameters
 from widemargin.estimators.calibration import calibrated
 from widemargin.estimators.classifier import Classifier, is_on, known_codes
-from widemargin.estimators.folds import hold_out
+from widemargin.estimators.folds import Split
 from widemargin.estimators.inputs import check_batch
 from widemargin.estimators.linear_fit import linear_fit_of
 from widemargin.estimators.multiclass import BinaryProblems, encode
@@ -295,7 +295,7 @@ class SGDSVC(Classifier, LinearAttributes):
 
         if share := self.validation_fraction or 0.1 * (self.stop == "validation"):
             used = np.flatnonzero(costs)
-            held = used[hold_out(codes[used], share, settings.seed)]
+            held = used[Split(codes[used], settings.seed).held_out(share)]
             if len(held) == 0:
                 raise ValueError("There are too few rows to hold any out for validation.")
             costs[held], rows = 0, data.X[held]

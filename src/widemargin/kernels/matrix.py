@@ -11,6 +11,7 @@ from scipy.linalg.lapack import dpotrf
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.compute.board import Board
+from widemargin.compute.matrices import all_finite
 from widemargin.compute.rows import Rows, SparseRows, mean_length
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
 from widemargin.compute.working_copy import SPARSE_COST, Layout
@@ -107,7 +108,10 @@ class KernelMatrix:
         sizes = np.abs(K.diagonal()).astype(np.float64)
         probe = np.random.default_rng(0).standard_normal(len(K)).astype(K.dtype)
         # K and its transpose differ by about this much in the worst row's entries.
-        skew = float(np.abs(K @ probe - probe @ K).max() / np.sqrt(len(K)))
+        with np.errstate(all="ignore"):
+            skew = float(np.abs(K @ probe - probe @ K).max() / np.sqrt(len(K)))
+        if not (skew < np.inf or all_finite(K)):
+            raise ValueError("The kernel matrix contains NaN or infinity.")
         rounding = np.finfo(np.float64).eps * np.sqrt(sizes) * np.sqrt(sizes.max())
         if skew > max(10 * np.finfo(K.dtype).eps, SLIGHT_SKEW) * sizes.max():
             K = np.ascontiguousarray((K + K.T) / 2)

@@ -43,7 +43,7 @@ def work_on(source: Source, scratch: Scratch, board: Board, own: Job, leading: b
 
 @inline
 def _piece_columns(job: Job) -> int:
-    """Return whole tiles, so many that a stored row is read in long runs and a thread gets several."""
+    """Return whole tiles: enough to read a cached row in long runs, with several pieces each."""
     return TILE_QUERIES * (
         1 + int(max(PIECE_WORK / (job.work + 1), len(job.ids) / 16) / TILE_QUERIES)
     )

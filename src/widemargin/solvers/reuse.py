@@ -10,6 +10,7 @@ import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import Team
+from widemargin.kernels.cache import WORTH_CACHING
 from widemargin.kernels.matrix import STORED_WORK, KernelMatrix
 from widemargin.solvers.control import Control
 from widemargin.solvers.interface import Solver
@@ -45,7 +46,8 @@ class SharedKernel:
         """
         n, work = len(matrix.rounding), matrix.work
         saved = self._fits * (sizes @ np.minimum(sizes, SURE_ROWS)) * (work - STORED_WORK)
-        if saved > n * n * (work / 2 + KEEPING_WORK) and n * n * matrix.dtype.itemsize <= budget:
+        pays = work > WORTH_CACHING and saved > n * n * (work / 2 + KEEPING_WORK)
+        if pays and n * n * matrix.dtype.itemsize <= budget:
             order = np.arange(n) if groups is None else groups.argsort(kind="stable")
             with Team(self._threads) as team:
                 matrix = matrix.stored(order, team)

@@ -224,7 +224,7 @@ class Search:
         return [each.params for each in ranked[:kept]] or grid
 
     def _still_racing(self) -> list[Entry]:
-        """List the families that have run. Of a target and its logarithm, only the better goes on."""
+        """List the families that have run. Of a target and its logarithm, the better goes on."""
         best: dict[tuple[str, bool], Entry] = {}
         for entry in self.entries:
             if entry.tuning.candidates:
@@ -369,7 +369,7 @@ def _around(value: float, values: list[float]) -> list[float]:
 
 
 def _stand_in(svm: Any) -> Any:
-    """Return a quicker estimator. On the search's sample, the exact model beats its approximation."""
+    """Return a quicker estimator. On a sample, the exact model beats its approximation."""
     if isinstance(svm, NystroemSVC):
         svm = SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)
     return clone(svm).set_params(tol=RANKING_TOL) if hasattr(svm, "tol") else svm

@@ -3,10 +3,14 @@
 Numba compiles on one thread at a time, so the jobs run in processes, which share the disk cache.
 """
 
+import logging
 import multiprocessing
+import subprocess
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -17,6 +21,7 @@ from sklearn.base import clone
 
 import widemargin as wm
 from widemargin.compute.arrays import Matrix
+from widemargin.compute.compile_events import COMPILING
 from widemargin.compute.threads import thread_count
 from widemargin.features.handwriting import normalised
 from widemargin.readers.pictures import Pictures
@@ -32,6 +37,34 @@ def warm_up() -> None:
                 started.result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """If this process starts to compile, let another core begin with what `train` needs last."""
+    logger = logging.getLogger("widemargin")
+
+    def on_record(record: logging.LogRecord) -> bool:
+        if record.msg == COMPILING and thread_count(None) > 1:
+            code = f"from {__name__} import _last_needs; _last_needs()"
+            quiet: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+            helper = stack.enter_context(
+                subprocess.Popen([sys.executable, "-P", "-c", code], **quiet)
+            )
+            stack.callback(helper.kill)
+        return True
+
+    with ExitStack() as stack:
+        logger.addFilter(on_record)
+        stack.callback(logger.removeFilter, on_record)
+        yield
+
+
+def _last_needs() -> None:
+    X, y = np.random.default_rng(0).standard_normal((600, 4)), np.arange(600) % 2
+    wm.SVC(gamma=1e-15).fit(X[:50], y[:50]).predict(X)  # that gamma takes float64
+    wm.LearnedMetric().fit(X, y).transform(X)
+    wm.SVC().fit(X, y)
 
 
 def _jobs() -> list[Callable[[], None]]:
@@ -56,6 +89,8 @@ def _fit(models: list[Any], sparse: bool) -> None:
     if sparse:
         shapes = (900, 3000), (60, 3000), (1200, 50)
         forms = [sp.random_array(shape, density=0.01, format="csr", rng=random) for shape in shapes]
+    else:
+        forms.append(random.integers(256, size=(1200, 256)) / 255)
     for X in forms:
         for y in (np.arange(X.shape[0]) % classes for classes in (2, 6)):
             for model in models:

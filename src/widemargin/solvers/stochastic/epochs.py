@@ -91,8 +91,10 @@ class Descent:
         self._intercept_share = share if schedule.intercept else 0.0
         curvature = costs @ (costs / costs.sum()) * (mean_norm + self._intercept_share)
         self.suited_rate = FIRST_MOVE * math.sqrt(self._batch) / curvature
-        wanted = np.clip(PLANNED_STEPS * self._batch / len(ids), FEWEST_EPOCHS, MOST_EPOCHS)
-        self.planned_epochs = schedule.max_epochs or int(wanted)
+        # A row's steps close in on its share of w at about the root of C‖x‖².
+        needed = FEWEST_EPOCHS * math.sqrt(curvature * self._batch)
+        wanted = min(PLANNED_STEPS * self._batch / len(ids), needed, MOST_EPOCHS)
+        self.planned_epochs = schedule.max_epochs or int(max(wanted, FEWEST_EPOCHS))
         self._row_work = labels.problems.shape[1] * (mean_length(self._rows) + 20)
 
     def run(self, control: Control, one_by_one: bool) -> Iterator[Epochs]:
