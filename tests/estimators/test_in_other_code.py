@@ -124,6 +124,7 @@ def traced_fit(X, y):
 def test_narrow_numbers_cost_one_float32_copy_and_give_its_model(dtype):
     X = (np.random.default_rng(0).random((11_000, 400)) < 0.05).astype(dtype)
     y, single = X[:, :20].any(axis=1), X.astype(np.float32)
+    traced_fit(single, y)  # compiling takes memory too
     (expected, usual), (model, peak) = traced_fit(single, y), traced_fit(X, y)
     assert peak < usual + 1.05 * single.nbytes
     assert_allclose(model.decision_function(X), expected.decision_function(X * 1.0), atol=1e-9)

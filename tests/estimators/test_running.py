@@ -72,7 +72,7 @@ def test_ctrl_c_ends_all_threads_and_keeps_the_earlier_model(model, monkeypatch)
 
 def test_the_cache_is_a_cap_over_all_threads():
     X, y = blobs(6000, 100, 3, distance=3)
-    SVC().fit(X[:600], y[:600])  # compiling takes memory too
+    SVC(cache_size=8, n_jobs=3).fit(X, y)  # compiling takes memory too
     tracemalloc.start()
     SVC(cache_size=8, n_jobs=3).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

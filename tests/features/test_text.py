@@ -26,7 +26,11 @@ def test_bags_weigh_as_scikit_learn_does(texts):
     texts = [*texts, "a b"]
     bags, blocks = Bag.fit_all(texts)
     theirs = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), sublinear_tf=True)
-    assert_allclose(blocks[0].toarray() / bags[0].length, theirs.fit_transform(texts).toarray())
+    wanted = pd.DataFrame(
+        theirs.fit_transform(texts).toarray(), None, theirs.get_feature_names_out()
+    )
+    assert sorted(bags[0].terms) == list(wanted)
+    assert_allclose(blocks[0].toarray() / bags[0].length, wanted[bags[0].names()])
     for bag, block in zip(bags, blocks, strict=True):
         assert_allclose(bag.transform(texts).toarray(), block.toarray())
 

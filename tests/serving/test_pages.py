@@ -60,6 +60,10 @@ def test_a_browser_gets_errors_as_pages(client, browser, path, cause):
 
 
 def test_the_experiments_page_says_what_to_do_and_what_is_wrong(serve, models, browser, tmp_path):
+    X, y = blobs(104, 3, 26, distance=20)
+    table = pd.DataFrame(X, columns=["很长的一个中文列名" * 3, "<b>" + "x" * 70, "c"])
+    table["类别"] = [f"{'中文的类别名称' * 3}{k}" for k in y]
+    model = widemargin.train(table, "类别", kernel="linear", C=1, hold_out=0).model
     shutil.copy(models / "poor", tmp_path / "model")
     shutil.copy(models / "good", tmp_path / "next")
     client, truths = serve("model", "--challenger", "next", "--shadow"), [r["Left"] for r in ROWS]
@@ -96,10 +100,6 @@ def test_the_experiments_page_says_what_to_do_and_what_is_wrong(serve, models, b
         assert page.evaluate("[document.scripts.length, document.images.length]") == [0, 2]
         assert_readable(page)
 
-        X, y = blobs(104, 3, 26, distance=20)
-        table = pd.DataFrame(X, columns=["很长的一个中文列名" * 3, "<b>" + "x" * 70, "c"])
-        table["类别"] = [f"{'中文的类别名称' * 3}{k}" for k in y]
-        model = widemargin.train(table, "类别", kernel="linear", C=1, hold_out=0).model
         widemargin.save(model, tmp_path / "model")
         eventually(lambda: "set aside" in str(figures(client)["notes"]))
         traffic(client, X.tolist(), table["类别"].tolist(), 52)

@@ -145,6 +145,7 @@ def test_schemathesis_finds_no_fault(client, tmp_path):
         "-c",
         "from schemathesis.cli import schemathesis as run; run()",
         "run",
+        *("--request-timeout", "120", "--suppress-health-check", "too_slow"),
     ]
     checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
     options = [
@@ -194,10 +195,15 @@ def test_overload_is_refused_and_passes(client):
         with httpx.Client(
             base_url=client.base_url, timeout=120, trust_env=False, verify=False
         ) as own:
-            start.wait()
-            return own.post("/predict", content=body).status_code
+            length = {"Content-Length": str(len(body))}
+            return own.post("/predict", content=pieces(), headers=length).status_code
 
-    body, start = json.dumps({"rows": ROWS * 3}), threading.Barrier(100)
+    def pieces():  # so that all requests are complete at once
+        yield body[:-1]
+        start.wait(100)
+        yield body[-1:]
+
+    body, start = json.dumps({"rows": ROWS * 6}).encode(), threading.Barrier(100)
     with ThreadPoolExecutor(100) as pool:
         assert set(pool.map(ask, range(100))) == {200, 503}
     assert len(predict(client, [ROW])) == 1

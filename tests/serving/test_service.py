@@ -167,6 +167,7 @@ def test_a_model_is_taken_up_while_the_logs_disk_is_full(serve, models, tmp_path
     shutil.copy(models / "poor", tmp_path / "model")
     client = serve("model")
     old, process = ask(client, [ROW])["version"], psutil.Process(client.process.pid)
+    client.get("/").raise_for_status()  # while Python can still write what it imports
     limits = process.rlimit(psutil.RLIMIT_FSIZE)
     full = (tmp_path / "experiment.sqlite-wal").stat().st_size
     process.rlimit(psutil.RLIMIT_FSIZE, (full, limits[1]))
@@ -186,9 +187,9 @@ def test_workers_share_their_figures_and_their_log_and_end_with_their_parent(
 ):
     client, log = serve(models / "good", "--workers", 2), tmp_path / "experiment.sqlite"
     client.headers["Connection"] = "close"
-    workers = eventually(
-        lambda: client.get("/health") and psutil.Process(client.process.pid).children()
-    )
+    children = psutil.Process(client.process.pid).children
+    eventually(lambda: sum(str(log) in [f.path for f in w.open_files()] for w in children()) == 2)
+    workers = children()
     for name in ("first", "second"):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda row: traffic(client, [row], ["no"]), ROWS[:100]))
@@ -196,10 +197,13 @@ def test_workers_share_their_figures_and_their_log_and_end_with_their_parent(
     assert counted(client, "widemargin_predictions_total") == 200
     client.process.kill()
 
-    def gone():
-        return all(not each.is_running() or each.status() == "zombie" for each in workers)
+    def gone(worker):
+        try:
+            return worker.status() == "zombie"
+        except psutil.NoSuchProcess:
+            return True
 
-    eventually(gone)
+    eventually(lambda: all(map(gone, workers)))
     with pytest.raises(httpx.ConnectError):
         client.get("/health")
     assert [outcomes_in(tmp_path / name) for name in ("first", "second")] == [100, 100]

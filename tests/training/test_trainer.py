@@ -12,6 +12,7 @@ from sklearn.datasets import make_circles
 
 import widemargin
 from tests.samples import blobs
+from widemargin.selection.scaled import ScaledRegressor
 from widemargin.training import judge
 
 
@@ -130,3 +131,44 @@ def test_a_file_judged_in_pieces_gets_the_same_figures(run, rings, monkeypatch):
     whole = figures(run("evaluate model new.csv --json"))
     monkeypatch.setattr(judge, "PIECE_ROWS", 70)
     assert figures(run("evaluate model new.csv --json")) == whole
+
+
+def skewed(rows, seed=0):
+    X = np.random.default_rng(seed).normal(size=(rows, 3))
+    return pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(y=np.exp(X @ [1, 0.5, 0.1]))
+
+
+def test_a_held_out_target_of_0_rules_the_logarithm_out():
+    table = skewed(400)
+    first = widemargin.train(table, "y", kernel="linear")
+    table.loc[first.held.rows[0], "y"] = 0
+    second = widemargin.train(table, "y", kernel="linear")
+    assert (first.choice.family.log_target, second.choice.family.log_target) == (True, False)
+
+
+def test_intervals_of_a_logarithm_survive_a_folds_negative_prediction():
+    X, y = np.arange(30.0)[:, None], np.exp(np.arange(30) / 10)
+    model = ScaledRegressor(widemargin.LinearSVR(), log=True).fit(X, y)
+    model.learn_errors(y - 1.5, y, None)
+    assert np.isfinite(model.predict_interval(X, 0.95)).all()
+
+
+def test_empty_cells_do_not_make_a_category_the_group():
+    table = skewed(300).assign(device=[None] * 12 + ["mobile", "desktop", "tablet"] * 96)
+    result = widemargin.train(table, "y", kernel="linear", C=1)
+    assert (result.split.kind, result.columns["category"]) == ("random", ["device"])
+
+
+def test_an_empty_frame_is_refused_as_such():
+    with pytest.raises(ValueError, match="no rows"):
+        widemargin.train(skewed(9)[:0], "y")
+
+
+def test_a_large_grid_is_screened_and_its_winner_survives():
+    X = np.random.default_rng(0).uniform(size=(4000, 2))
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=(X * 5).astype(int).sum(axis=1) % 2)
+    result = widemargin.train(table, "y", kernel="rbf")
+    tuning = result.tunings["rbf"]
+    assert len(tuning.screened_out) > len(tuning.cv_results_["params"]) / 3
+    assert tuning.best_params_["gamma"] >= 8  # the narrowest of the grid, as a chessboard needs
+    assert result.evaluation.metrics["accuracy"].value > 0.93

@@ -1,5 +1,6 @@
 """A weight of k acts as k copies of the row, in the search, the fits and the metrics."""
 
+import itertools
 import json
 
 import numpy as np
@@ -21,11 +22,14 @@ def weighted(task):
     return table.assign(**{"classify": {"y": score > 0}, "regress": {"y": score}}.get(task, {}))
 
 
-@pytest.mark.parametrize("task", ["classify", "regress", "novelty"])
-def test_training_on_weights_equals_training_on_copies(task):
+@pytest.mark.parametrize(
+    ("task", "kernel"),
+    [*itertools.product(["classify", "regress"], [None, "rbf", "learned"]), ("novelty", None)],
+)
+def test_training_on_weights_equals_training_on_copies(task, kernel):
     table = weighted(task)
     copies = table.loc[table.index.repeat(table.weight)].drop(columns="weight")
-    options = {"target": None if task == "novelty" else "y", "task": task}
+    options = {"target": None if task == "novelty" else "y", "task": task, "kernel": kernel}
     first = widemargin.train(table, weight="weight", **options)
     second = widemargin.train(copies, **options)
     assert first.choice.estimator.get_params() == second.choice.estimator.get_params()

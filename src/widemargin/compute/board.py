@@ -31,6 +31,11 @@ def new_board() -> Board:
     return aligned_zeros(JOB + JOB_WORDS, np.int64)
 
 
+def abandon(board: Board) -> None:
+    """Release a leader that waits for a piece which has failed."""
+    board[UNFINISHED] = -(2**40)
+
+
 @inline
 def post(board: Board, job: Any, pieces: int) -> None:
     """Offer a job, whose arrays must live until `wait_for_all` has returned."""

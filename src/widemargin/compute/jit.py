@@ -33,7 +33,7 @@ if USES_INTERNALS:
     _INNER_OPTIONS = _OPTIONS | {"pipeline_class": DraftCompiler}
 
 _SOURCE_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^ *from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # These decide when and where code is compiled, but not what it does.
 _NOT_IN_DIGEST = {"widemargin.compute.compile_events", "widemargin.compute.target"}
 

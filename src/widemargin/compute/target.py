@@ -15,18 +15,20 @@ PORTABLE_TARGETS = {"x86-64-v4": _AVX512, "x86-64-v3": _AVX2}
 
 @cache
 def _features() -> frozenset[str]:
-    if numba.config.CPU_NAME is not None:  # NUMBA_CPU_NAME overrides the host
-        return PORTABLE_TARGETS.get(numba.config.CPU_NAME, frozenset())
+    config = numba.config
+    if config.CPU_NAME is not None:  # NUMBA_CPU_NAME overrides the host
+        return PORTABLE_TARGETS.get(config.CPU_NAME, frozenset())
     try:
-        features = binding.get_host_cpu_features()
+        features = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot tell on this platform
         return frozenset()
-    return frozenset(name for name, present in features.items() if present)
+    names = (each[1:] for each in features.split(",") if each.startswith("+"))
+    return frozenset(name for name in names if config.ENABLE_AVX or not name.startswith("avx"))
 
 
 def has_avx512() -> bool:
     """Return whether the code that is being compiled may use AVX-512's 32 registers."""
-    return "avx512f" in _features()
+    return _features() >= _AVX512
 
 
 def has_pause() -> bool:
@@ -36,7 +38,7 @@ def has_pause() -> bool:
 
 def has_vnni() -> bool:
     """Return whether this processor multiplies bytes in AVX-512's registers."""
-    return "avx512vnni" in _features()
+    return has_avx512() and "avx512vnni" in _features()
 
 
 def portable_targets() -> list[str]:

@@ -71,9 +71,7 @@ class Team:
             self._close_board()
             self._board, self._subject = new_board(), subject
             self._board[OPEN] = 1
-        for each in [each for each in self._watchers if each.done()]:
-            self._watchers.remove(each)
-            each.result()
+        self._forget_finished()
         while len(self._watchers) < self.size - 1:
             self._watchers.append(self._helpers().submit(watch, self._board))
         return self._board
@@ -129,7 +127,14 @@ class Team:
 
     def _close_board(self) -> None:
         if self._subject is not None:
-            self._board[OPEN], self._subject, self._watchers = 0, None, []
+            self._board[OPEN], self._subject = 0, None
+            self._forget_finished()
+            self._watchers = []
+
+    def _forget_finished(self) -> None:
+        for each in [each for each in self._watchers if each.done()]:
+            self._watchers.remove(each)
+            each.result()  # which raises any failure
 
     def _helpers(self) -> ThreadPoolExecutor:
         if self._pool is None:

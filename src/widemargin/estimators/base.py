@@ -162,22 +162,24 @@ def warn(found: Iterable[Warning]) -> None:
         warnings.warn(warning, stacklevel=3)
 
 
+def seed_of(state: int | np.random.RandomState | None) -> int:
+    """Return the seed for a `random_state`. None is 0, so that fits repeat."""
+    return int(state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state or 0)
+
+
 def _settings(
     svm: SupportVectorMachine,
     started: float,
     report: Callable[..., None] | None,
     warm_start: WarmStart,
 ) -> Settings:
-    seed = getattr(svm, "random_state", None) or 0
-    if isinstance(seed, np.random.RandomState):
-        seed = seed.randint(2**31 - 1)
     max_iter = getattr(svm, "max_iter", -1)
     return Settings(
         tol=float(svm.tol),
         threads=thread_count(svm.n_jobs),
         max_iter=math.inf if max_iter < 0 else max(int(max_iter), 1),
         deadline=started + (svm.max_time or math.inf),
-        seed=int(seed),
+        seed=seed_of(getattr(svm, "random_state", None)),
         report=report,
         warm_start=warm_start,
     )

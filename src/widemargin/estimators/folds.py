@@ -58,12 +58,15 @@ class Split:
 
     def _all_folds(self, count: int) -> list[Fold]:
         unit_of_row, strata = self._stratified_units()
-        ranks, sizes = shuffled_ranks(strata, self.seed)
         presences = np.unique(self.strata * len(strata) + unit_of_row) // len(strata)
         two_largest = np.sort(np.unique(presences, return_counts=True)[1])[-2:]  # in units
         count = min(count, int(two_largest[0]))  # so that each fold tests two classes or more
-        if count < 2:
-            return []
+        return self.dealt(count) if count >= 2 else []
+
+    def dealt(self, count: int) -> list[Fold]:
+        """Deal each class's units out to so many folds, of which some may test just one class."""
+        unit_of_row, strata = self._stratified_units()
+        ranks, sizes = shuffled_ranks(strata, self.seed)
         numbers = np.where(sizes > 1, (ranks + strata) % count, -1)[unit_of_row]
         tests = (self._sparing_classes(numbers == number) for number in range(count))
         return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]
@@ -147,7 +150,7 @@ def calibration_split(codes: Indices, weights: Floats, seed: int) -> list[Fold]:
     """
     rows = np.flatnonzero(weights > 0)
     count = FOLDS if len(rows) < FEW_ROWS else min(max(len(rows) // FIRST_FOLD, 3), 6)
-    folds = [(rows[a], rows[b]) for a, b in Split(codes[rows], seed).folds(count=count)]
-    (train, test), *others = folds or [(rows, rows[:0])]
+    folds = Split(codes[rows], seed).dealt(count) or [(slice(None), rows[:0])]
+    (train, test), *others = [(rows[a], rows[b]) for a, b in folds]
     untested = np.setdiff1d(rows, np.concatenate([test, *(each for _, each in others)]))
     return [(train, np.union1d(test, untested)), *others]

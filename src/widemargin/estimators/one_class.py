@@ -60,7 +60,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine, KernelParameters):
 
     @lazy
     def predict(self, X: ArrayLike) -> Indices:
-        """Return +1 inside the region or on its boundary, and −1 outside."""
+        """Return +1 inside the region, and −1 outside."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _solve(self, data: TrainingSet, settings: Settings) -> Fit:

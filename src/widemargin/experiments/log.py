@@ -200,6 +200,7 @@ class LogWriter:
             db = sqlite3.connect(
                 self._files[0], timeout=self._timeout, isolation_level=None, check_same_thread=False
             )
+            inode = _inode(self._files[0])  # now, since it may be moved while it is set up
             try:
                 schema.bring_up_to_date(db, self._path)
                 db.execute("PRAGMA journal_mode = WAL").fetchall()
@@ -208,7 +209,7 @@ class LogWriter:
             except BaseException:
                 db.close()
                 raise
-            self._db, self._inodes = db, list(map(_inode, self._files))
+            self._db, self._inodes = db, [inode, *map(_inode, self._files[1:])]
         return self._db
 
     def _let_go(self, db: sqlite3.Connection) -> None:

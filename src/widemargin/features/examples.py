@@ -54,6 +54,8 @@ class Examples:
 def take_examples(records: Records, choices: Choices) -> Examples:
     """Take the fields and targets. Rows without a target, or of weight 0, are left out."""
     table = records if isinstance(records, Table) else None
+    if table is not None and len(table) == 0:
+        raise ValueError("It has no rows of data.")
     place, column = _target_column(records, choices)
     X, taken, kinds = None, dict[str, list[str]](), dict[int, str]()
     notes = [*records.notes]

@@ -47,10 +47,11 @@ def find_group(
             continue
         if place in numbers and np.nansum(numbers[place] % 1):
             continue
+        levels = set(map(fold, table.distinct(place)[0])).difference(MISSING)
+        if len(levels) < (FEWEST_INDIVIDUALS if individual else FEW_VALUES):
+            continue
         codes = group_codes(table, place)
         count = np.count_nonzero(np.bincount(codes))
-        if count < (FEWEST_INDIVIDUALS if individual else FEW_VALUES):
-            continue
         repeats = 1 - count / len(codes)
         others = [column for other, column in numbers.items() if other != place]
         if repeats >= REPEATING if named else repeats >= 0.5 and _alike_within(codes, others):

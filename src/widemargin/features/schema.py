@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from widemargin.features.embedding import Embedder
 from widemargin.features.fields import Fields
 from widemargin.features.handwriting import SIDE, normalised
 from widemargin.features.kinds import CATEGORY, DATE, NUMBER, TEXT
-from widemargin.features.levels import SPELT_ROWS, USUAL_ALIASES, as_written, level_key
+from widemargin.features.levels import SPELT_ROWS, as_written, level_key
 from widemargin.features.photographs import PHOTOGRAPH_PARTS, photograph_features
 from widemargin.features.profile import Profile
 from widemargin.features.provenance import Provenance
@@ -198,9 +198,10 @@ class Schema(Step):
         names = (*(self.names or ()), *([self.target] if self.target else ()))
         return Expected(names, self.kinds == [TEXT], self.documents)
 
-    def aliases_of(self, category: int) -> Mapping[str, str]:
-        """Return the keys that stand for another level, in the category of this number."""
-        return USUAL_ALIASES if self.aliases is None else self.aliases[category]
+    def label_column(self, records: Records, target: str | None = None) -> Table:
+        """Return `label_cells` as a table of one column."""
+        name, cells = target or self.target or "label", self.label_cells(records, target)
+        return Table([name], [cells], getattr(records, "decimal", None))
 
     def label_cells(self, records: Records, target: str | None = None) -> pa.ChunkedArray:
         """Return the records' labels, from the column `target` if one is named."""
@@ -294,7 +295,7 @@ class Schema(Step):
         for k, place in enumerate(categories + texts):
             cells, codes = table.distinct(place)
             if k < len(categories):
-                aliases = self.aliases_of(k)
+                aliases = (self.aliases or [])[k]
                 cells = [aliases.get(key, key) for key in map(level_key, cells)]
             words[:, k] = np.array(cells, object)[codes]
         values = np.concatenate(blocks, axis=1) if dates else blocks[0]

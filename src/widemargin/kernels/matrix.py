@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from scipy.linalg.lapack import dpotrf
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
-from widemargin.compute.board import Board
+from widemargin.compute.board import Board, abandon
 from widemargin.compute.matrices import all_finite
 from widemargin.compute.rows import Rows, SparseRows, mean_length
 from widemargin.compute.threads import SHARE_WORK, STEP_WORK, Team
@@ -20,7 +20,7 @@ from widemargin.kernels.cache import SHORT_ROW, WORTH_CACHING, Moves
 from widemargin.kernels.functions import FAR, Kernel
 from widemargin.kernels.pairings import BYTES, RELATIVE_WORK
 from widemargin.kernels.panels import DENSE_CHUNK, TILE_QUERIES, Scratch
-from widemargin.kernels.pixels import as_bytes
+from widemargin.kernels.pixels import as_bytes, bytes_may_pay
 from widemargin.kernels.sharing import Job, work_on
 
 STORED_WORK = 1.5  # cycles to look a value up
@@ -90,7 +90,7 @@ class KernelMatrix:
     @classmethod
     def _of_pixels(cls, X: Matrix, kernel: Kernel) -> "KernelMatrix | None":
         """Build an RBF matrix on bytes, where X allows that."""
-        if kernel.name != "rbf" or (pixels := as_bytes(X)) is None:
+        if kernel.name != "rbf" or not bytes_may_pay(X) or (pixels := as_bytes(X)) is None:
             return None
         rows, curve = pixels.rows, kernel.curve
         curve = curve._replace(pairing=BYTES, scale=curve.scale * pixels.unit**2)
@@ -167,13 +167,18 @@ class KernelMatrix:
 
     def _watch(self, board: Board) -> None:
         like = Job(Moves.create(0), np.empty(0, self.dtype), np.arange(0), np.empty(0), 0.0)
-        work_on(self.source, self.scratch(), board, like, False)
+        scratch = self.scratch()
+        try:
+            work_on(self.source, scratch, board, like, False)
+        except IndexError:  # under NUMBA_BOUNDSCHECK, and within a piece
+            abandon(board)
+            raise
 
     def square(self, ids: Indices, team: Team, memory: Floats | None = None) -> Floats:
         """Return K[ids, ids], in any `memory` that is given. Half of it is computed."""
         n = len(ids)
         out = np.empty(n * n, self.dtype) if memory is None else memory[: n * n]
-        band = min(MOST_BAND, 32 * (1 + n // 256))
+        band = 32 * min(MOST_BAND // 32, 1 + n // 256, 1 + int(STEP_WORK / (8 * n * self.work + 1)))
 
         def part(first: int) -> None:
             stop, scratch = min(first + band, n), self.scratch()

@@ -27,13 +27,15 @@ class ByteRows(NamedTuple):
     squared_norms: Floats  # Σ k²
 
 
-def as_bytes(X: Matrix) -> ByteRows | None:
-    """Return X as bytes, if it is on such a grid and the processor gains from that."""
+def bytes_may_pay(X: Matrix) -> bool:
+    """Say whether this processor would gain from bytes, on rows of this form and size."""
+    large = X.shape[1] >= FEWEST_COLUMNS and X.size >= FEWEST_VALUES
+    return bool(large and isinstance(X, np.ndarray) and has_vnni() and len(np.unique(X[0])) <= 256)
+
+
+def as_bytes(X: Floats) -> ByteRows | None:
+    """Return X as bytes, if it is on such a grid."""
     n_rows, width = X.shape
-    if not (isinstance(X, np.ndarray) and has_vnni()):
-        return None
-    if width < FEWEST_COLUMNS or X.size < FEWEST_VALUES or len(np.unique(X[0])) > 256:
-        return None
     levels = np.unique(X[:: 1 + n_rows // SAMPLE_ROWS]).astype(np.float64)
     low, span = levels[0], levels[-1] - levels[0]
     if not (2 < len(levels) <= 256 and span < 255.5 * np.diff(levels).min()):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from widemargin.readers.dialect import Dialect
 from widemargin.readers.pictures import Pictures
 from widemargin.readers.table import Table, as_column, check_width
 
@@ -19,6 +20,12 @@ from widemargin.readers.table import Table, as_column, check_width
 def is_frame(data: object) -> bool:
     """Say whether this is a data frame of pandas, Polars, Arrow or a library like them."""
     return isinstance(data, pa.RecordBatch) or nw.dependencies.is_into_dataframe(data)
+
+
+def table_in_dialect(frame: Any, dialect: Dialect) -> Table:
+    """Return a frame's table as that of a file: with a header, and the user's spellings."""
+    table = table_of_frame(frame, always_header=True)
+    return replace(table, decimal=dialect.decimal, dates=dialect.dates)
 
 
 def table_of_frame(frame: Any, *, always_header: bool = False) -> Table:

@@ -82,6 +82,8 @@ class ScaledRegressor(RegressorMixin, Wrapper):
 
     def learn_errors(self, predictions: Floats, y: Floats, weights: Floats | None) -> None:
         """Keep the errors that copies of this model made on rows which they had not seen."""
+        if self.log:  # a fold's model may be of the target itself
+            predictions = np.where(predictions > 0, predictions, y.min())
         errors = np.abs(self.scale_.forward(predictions) - self.scale_.forward(y))
         weights = check_weights(weights, len(y))
         count = min(max(len(y), round(weights.sum())), KEPT_ERRORS)

@@ -34,6 +34,7 @@ def serve(path: Path, settings: Settings, announce: Callable[[str], None]) -> No
     options = {
         "access_log": False,
         "limit_concurrency": 8 * MOST_REQUESTS,
+        "timeout_keep_alive": 75,  # beyond clients' and proxies' own, so that they close first
         "timeout_graceful_shutdown": 30,
     }
     with _listener(settings) as listener, tempfile.TemporaryDirectory() as folder:

@@ -50,6 +50,8 @@ class ServedModel:
             self.path, self.stamp = path, _stamp(os.fstat(file.fileno()))
             self.version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
             self.fitted = read_model(file, path)
+            if _stamp(os.fstat(file.fileno()))[1:3] != self.stamp[1:3]:
+                raise ValueError(f"{path} changed while it was being read.")
         self.predictor = Predictor.of(self.fitted)
         schema = self.predictor.schema
         self.reader, self.target = RowReader(schema), schema.target or "label"

@@ -29,13 +29,17 @@ def clock_places(examples: Examples, split: Split) -> list[int]:
     return sorted({*date_places(examples), *_counters(examples, split)})
 
 
-def without_idle_clocks(examples: Examples, split: Split) -> Any:
-    """Return the examples' fields with such numbers made constant, so that no model uses them."""
+def without_idle_clocks(examples: Examples, split: Split, hold_out: float) -> Any:
+    """Return the examples' fields with such numbers made constant, so that no model uses them.
+
+    The targets of the share that will be held out have no say in it.
+    """
     if not (counters := _counters(examples, split)):
         return examples.X
     fields, dates = Fields.of(examples.X), date_places(examples)
     assert split.units is not None
-    order = thinned(split.units.argsort(kind="stable"))
+    order = split.units.argsort(kind="stable")
+    order = thinned(order[~split.held_out(hold_out)[order]])
     idle = [] if _has_trend(behaviour(examples, order, counters)) else counters
     for first in dates[:: len(PARTS)]:
         span = np.fmax.reduce(days := fields.numbers[:, first]) - np.fmin.reduce(days)

@@ -36,9 +36,7 @@ def judge(
     if any(each.task.name != task.name for each in predictors):
         titles = " and ".join(each.task.title for each in predictors)
         raise ValueError(f"The models are for different tasks: {titles}.")
-    cells = first.schema.label_cells(records, labelling.target)
-    name = labelling.target or first.schema.target or "label"
-    column = Table([name], [cells], getattr(records, "decimal", None))
+    column = first.schema.label_column(records, labelling.target)
     truth = task.truth_of(first.estimator, column, labelling.positive)
     rows, weights, groups = truth.known, None, None
     if labelling.weight is not None or labelling.group is not None:

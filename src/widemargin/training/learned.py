@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import clone, is_regressor
 
@@ -74,9 +75,15 @@ def _learned_family(plain: Family, kernel: str, seed: int) -> Family:
 
 def fit_metric(metric: Any, rows: Rows, y: Any) -> Floats:
     """Fit a metric to the rows and the targets y that their SVM gets, and return their features."""
-    groups = None if isinstance(rows.split, TimeSplit) else rows.split.units
-    features: Floats = metric.fit_transform(rows.X, y, rows.weights, groups)
-    return features
+    units = None if isinstance(rows.split, TimeSplit) else rows.split.units
+    if units is None or rows.split.kind == "group":
+        return np.asarray(metric.fit_transform(rows.X, y, rows.weights, units))
+    # The units are copies, which become one row of their weight.
+    codes = pd.factorize(pd.MultiIndex.from_arrays([units, y]))[0]
+    first = np.unique(codes, return_index=True)[1]
+    groups = units[first] if len(first) > rows.split.n_units else None
+    weights = np.bincount(codes, rows.weights)
+    return np.asarray(metric.fit_transform(rows.X[first], y[first], weights, groups)[codes])
 
 
 @dataclass(eq=False)

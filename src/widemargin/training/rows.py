@@ -12,13 +12,12 @@ from widemargin.selection.intervals import Dependence
 
 @dataclass(frozen=True, repr=False)
 class Rows:
-    """Some examples, as fields or as features. Indexing selects rows, without their source."""
+    """Some examples, as fields or as features. Indexing selects rows."""
 
     X: Any
     y: NDArray[Any]
     weights: Floats | None
     split: Split
-    source: "Rows | None" = None  # the fields that the features were encoded from
 
     def __len__(self) -> int:
         return len(self.y)
@@ -30,7 +29,7 @@ class Rows:
     def encoded_by(self, encoder: Any) -> "Rows":
         """Fit the encoder to these rows alone, and return them as its features."""
         weighing = {} if self.weights is None else {"sample_weight": self.weights}
-        return replace(self, X=encoder.fit_transform(self.X, self.y, **weighing), source=self)
+        return replace(self, X=encoder.fit_transform(self.X, self.y, **weighing))
 
 
 def dependence_of(split: Split, *, cross_validated: bool = False) -> Dependence:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from widemargin.features.columns import GROUP, WEIGHT
 from widemargin.features.examples import Examples, take_examples
 from widemargin.readers.dialect import Dialect
 from widemargin.readers.files import Records, naming, read_records
-from widemargin.readers.frames import is_frame, table_of_frame
+from widemargin.readers.frames import is_frame, table_in_dialect
 from widemargin.readers.names import NameIndex
 from widemargin.readers.sampling import as_one, expand
 from widemargin.readers.table import Table
@@ -79,7 +79,7 @@ class Job:
         """Return all rows, or the sample that stands for them."""
         dialect, choices = self._dialect, self._choices
         if is_frame(self._data):
-            return take_examples(self._table_of(self._data), choices)
+            return take_examples(table_in_dialect(self._data, dialect), choices)
         if self.in_passes:
             examples = passes.sample_examples(self.paths, dialect, choices, self._recipe.seed)
         else:
@@ -100,16 +100,12 @@ class Job:
         record_training(training, examples, self.paths)
         return training
 
-    def _table_of(self, frame: Any) -> Table:
-        table = table_of_frame(frame, always_header=True)
-        return replace(table, decimal=self._dialect.decimal, dates=self._dialect.dates)
-
     def _examiner(self, examples: Examples, tell: Callable[[str], None]) -> Examiner:
         """Read the test rows now, so that a fault in them is found before the training."""
         records: Records
         with _named(self._test):
             if is_frame(self._test):
-                records = self._table_of(self._test)
+                records = table_in_dialect(self._test, self._dialect)
             else:
                 records = read_records(self._test[0], self._dialect, examples.schema.expected)
             examples.schema.transform(records)

@@ -160,7 +160,8 @@ class Trainer:
         self._task = TASKS[examples.task].for_training(examples, recipe)
         strata = self._task.strata(examples.y)
         self.split = choose_split(examples, strata, self.choices, recipe.seed)
-        X = without_idle_clocks(examples, self.split)
+        share = HOLD_OUT if recipe.hold_out is None else recipe.hold_out
+        X = without_idle_clocks(examples, self.split, 0.0 if self.examiner else share)
         self._rows = Rows(X, examples.y, examples.weights, self.split)
         scaled = recipe.kernel not in FAMILIES or FAMILIES[recipe.kernel].shiftable
         self._encoder = Encoder(clamped=clock_places(examples, self.split), scaled=scaled)

@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.model_selection import ParameterGrid
 
 from widemargin.compute.threads import Team, thread_count
@@ -32,8 +32,8 @@ Params: TypeAlias = dict[str, float]
 CLEAR_GAIN = 0.001  # relative; an edge must lead its neighbours by this to be worth going beyond
 FIRST_ROUND_ROWS = 400  # that every candidate is tested on
 REACH = 2.5  # standard errors behind the leader, beyond which a candidate cannot win
-# By which a plain kernel must lead a learned one, whose folds have a rougher metric than its
-# final fit, and which cannot extrapolate wildly.
+# Standard errors by which a plain regressor must lead a learned one, which cannot extrapolate
+# wildly on an outlying row, and whose folds have a rougher metric than its final fit.
 LEARNED_MARGIN = 2.0
 SETTLING_ROWS = 2000  # after which the neighbours of one family differ too little to matter
 SCREENED_ROWS, SCREENING_SHARE = 2000, 0.3  # a fold with so many is screened on this share of them
@@ -183,10 +183,11 @@ class Search:
         if not tried:
             return self.entries[0].tuning
         leader = self._leader()
-        tried.sort(key=lambda tuning: _preference(tuning.family))
+        tried.sort(key=_preference)
         plain_leads = not any(t.family.supervised and leader in t.candidates for t in tried)
         for each in tried:
-            margin = LEARNED_MARGIN if each.family.supervised and plain_leads else 1.0
+            bounded = each.family.supervised and is_regressor(each.family.estimator)
+            margin = LEARNED_MARGIN if bounded and plain_leads else 1.0
             if as_good(each.ranked()[0].scores, leader.scores, margin):
                 break
         return each
@@ -218,6 +219,8 @@ class Search:
         found = self._measure(entry, list(map(Candidate, grid)), [(part, test)], clock.part(0.5))
         screened = Tuning(entry.tuning.family, entry.tuning.usual)
         screened.candidates = [Candidate(each.params, measures) for each, measures in found]
+        if not self.finished:  # only the smallest C has had its turn
+            return [entry.tuning.usual]
         ranked = screened.ranked()
         for each in ranked[kept:]:
             entry.tuning.screened_out.append((each.params, ranked[0].scores[0] - each.scores[0]))
@@ -228,7 +231,9 @@ class Search:
         best: dict[tuple[str, bool], Entry] = {}
         for entry in self.entries:
             if entry.tuning.candidates:
-                kind = _kernel_of(entry.tuning.family), entry.tuning.family.supervised
+                family = entry.tuning.family
+                kernel = _kernel_of(family)  # linear fits are cheap, and the logarithm is a risk
+                kind = kernel, family.log_target if kernel == "linear" else family.supervised
                 best[kind] = max(best.get(kind, entry), entry, key=_best_standing)
         return list(best.values())
 
@@ -244,7 +249,7 @@ class Search:
         return self.clock.left > 0 and self._leader().scores.mean() < 1
 
     def _widen(self, entry: Entry, folds: Sequence[Fold]) -> None:
-        for _ in range(entry.tuning.family.widenings):
+        for _ in range(entry.tuning.family.widenings if len(entry.tuning.candidates) > 1 else 0):
             for name, values in entry.grid.items():
                 best, *others = entry.tuning.ranked()
                 value, score = best.params[name], best.scores.mean()
@@ -334,15 +339,18 @@ def as_good(scores: Any, best: Any, margin: float = 1.0) -> bool:
     return bool(lead.mean() <= margin * noise)
 
 
-def _preference(family: Family) -> int:
+def _preference(tuning: Tuning) -> tuple[int, float]:
     """Order families that the folds cannot tell apart.
 
     The linear model is the simplest, but the exponential of one explodes on an outlying row.
-    Learned kernels tend to do better on new rows than plain ones.
+    Learned kernels tend to do better on new rows than plain ones, and for numbers the Laplacian.
     """
+    family = tuning.family
     if not hasattr(family.estimator, "kernel"):
-        return 3 if family.log_target else 0
-    return 1 if family.supervised else 2
+        return 3 if family.log_target else 0, 0.0
+    return 1 if family.supervised else 2, 0.0 if is_regressor(
+        family.estimator
+    ) else -tuning.best_score
 
 
 def _kernel_of(family: Family) -> str:

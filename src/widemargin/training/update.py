@@ -23,7 +23,7 @@ from widemargin.online.classifier import OnlineSVC
 from widemargin.online.monitor import Monitor
 from widemargin.readers.dialect import Dialect
 from widemargin.readers.files import Records, naming
-from widemargin.readers.frames import is_frame, table_of_frame
+from widemargin.readers.frames import is_frame, table_in_dialect
 from widemargin.readers.labels import Labels, match_labels
 from widemargin.readers.names import listing
 from widemargin.readers.sampling import expand
@@ -59,8 +59,7 @@ def update(model: Any, data: Any, **options: Any) -> "Updater":
     reading = {name: options.pop(name) for name in vars(Dialect()).keys() & options.keys()}
     dialect, updater = Dialect(**reading), Updater(copy.deepcopy(model), UpdateOptions(**options))
     if is_frame(data):
-        table = table_of_frame(data, always_header=True)
-        updater.see(replace(table, decimal=dialect.decimal, dates=dialect.dates))
+        updater.see(table_in_dialect(data, dialect))
     else:
         for _ in updater.read([Path(os.fspath(data))], dialect):
             pass
@@ -183,8 +182,7 @@ class Updater:
             return np.arange(len(records)), np.zeros(len(records))
         cells = predictor.schema.label_cells(records, target)
         if isinstance(svm, OneClassSVM) or is_regressor(svm):
-            name = target or predictor.schema.target or "label"
-            column = Table([name], [cells], getattr(records, "decimal", None))
+            column = predictor.schema.label_column(records, target)
             truth = predictor.task.truth_of(predictor.estimator, column, None)
             self._note(*truth.notes)
             if is_regressor(svm):

@@ -24,6 +24,7 @@ from widemargin.compute.arrays import Matrix
 from widemargin.compute.compile_events import COMPILING
 from widemargin.compute.threads import thread_count
 from widemargin.features.handwriting import normalised
+from widemargin.kernels.pixels import as_bytes
 from widemargin.readers.pictures import Pictures
 
 
@@ -62,9 +63,9 @@ def compiling_ahead() -> Iterator[None]:
 
 def _last_needs() -> None:
     X, y = np.random.default_rng(0).standard_normal((600, 4)), np.arange(600) % 2
-    wm.SVC(gamma=1e-15).fit(X[:50], y[:50]).predict(X)  # that gamma takes float64
     wm.LearnedMetric().fit(X, y).transform(X)
-    wm.SVC().fit(X, y)
+    for rows in (600, 50):
+        wm.SVC(gamma=1e-15).fit(X[:rows], y[:rows]).predict(X)  # that gamma takes float64
 
 
 def _jobs() -> list[Callable[[], None]]:
@@ -89,8 +90,8 @@ def _fit(models: list[Any], sparse: bool) -> None:
     if sparse:
         shapes = (900, 3000), (60, 3000), (1200, 50)
         forms = [sp.random_array(shape, density=0.01, format="csr", rng=random) for shape in shapes]
-    else:
-        forms.append(random.integers(256, size=(1200, 256)) / 255)
+    else:  # whatever this processor is, since a wheel's code runs on others
+        as_bytes(random.integers(256, size=(70, 70)) / 255)
     for X in forms:
         for y in (np.arange(X.shape[0]) % classes for classes in (2, 6)):
             for model in models:

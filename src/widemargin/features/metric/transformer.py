@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from widemargin.compute.arrays import Floats, Indices
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
-from widemargin.estimators.base import fitted, with_parameters
+from widemargin.estimators.base import fitted, seed_of, with_parameters
 from widemargin.estimators.parameters import RULES, SIZE, Rule, check_parameters, one_of
 from widemargin.estimators.weights import check_weights
 from widemargin.features.fields import Fields
@@ -167,8 +167,7 @@ class LearnedMetric(TransformerMixin, BaseEstimator):
         fields = self._fields(X, reset=True)
         y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
         check_consistent_length(fields.numbers, y, groups)
-        weights, seed = check_weights(sample_weight, len(y)), self.random_state or 0
-        seed = seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else int(seed)
+        weights, seed = check_weights(sample_weight, len(y)), seed_of(self.random_state)
         used = slice(None) if weights.all() else weights > 0
         units = None if groups is None else pd.factorize(np.asarray(groups)[used], sort=True)[0] + 1
         classes = _are_classes(y[used]) if self.target == "auto" else self.target == "classes"

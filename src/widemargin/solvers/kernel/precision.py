@@ -1,5 +1,7 @@
 """Mixed precision: float32 for the bulk, and float64 for the variables that it leaves in doubt."""
 
+import math
+
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
@@ -62,6 +64,8 @@ class MixedPrecision:
 
     def renew(self, *, converged: bool) -> None:
         """Make exact each entry of the gradient that the certificate reads."""
+        if not converged:
+            self._restore_equalities()
         if self._whole.matrix.refine is None:
             self._recompute_all()
             return
@@ -69,6 +73,15 @@ class MixedPrecision:
         # A ν-SVC that ends before it has a margin is given one, which any row may miss.
         reach = np.inf if self._whole.problem.free_margin and not converged else 0.0
         self._make_exact(self._near(reach) | (self.state.beta != 0))
+
+    def _restore_equalities(self) -> None:
+        """Give what rounding has taken from each sum to its smallest free variable."""
+        state, start = self.state, self._whole.problem.start
+        for group in np.split(np.arange(len(start)), [state.split]):
+            if len(free := group[~state.at_bound[group]]):
+                i = free[np.abs(state.beta[free]).argmin(keepdims=True)]
+                lost = math.fsum(np.append(start[group], -state.beta[group]))
+                set_variables(state, i, (state.beta[i] + lost).clip(state.lower[i], state.upper[i]))
 
     def _measure_rounding(self, wanted: float) -> None:
         """Lower the estimate of float32's errors to what a sample of the free variables shows.

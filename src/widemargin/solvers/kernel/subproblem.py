@@ -83,7 +83,9 @@ class Subproblem:
         self._memory = memory[: len(memory) - len(memory) % 2].view(matrix.dtype)
         self._cached = matrix.worth_caching(len(gradient))
         self._cache = RowCache.over(self._memory[: None if self._cached else 0], len(gradient))
-        self._may_fill = matrix.work > WORTH_CACHING and len(self._cache.owner) == len(gradient)
+        roomy = len(self._cache.owner) == len(gradient)
+        # Filling gives no model on the way, which a time limit may ask for at any moment.
+        self._may_fill = roomy and matrix.work > WORTH_CACHING and run.control.deadline == math.inf
         self._progress = rounds.new_progress()
         self._progress["violators"] = len(gradient)
         self._smo_rate = np.inf  # what the last rounds gained in the objective, for each cycle

@@ -111,14 +111,13 @@ class Novelty(Task):
         """
         if not (folds := rows.split.folds(ENOUGH_ALARMS / self._false_alarms, FOLDS)):
             raise ValueError("Novelty detection needs two normal training rows or more.")
-        assert rows.source is not None
         weights, scores = check_weights(rows.weights, len(rows)), []
         for train, test in folds:
-            known = rows.source[train].encoded_by(encoder := clone(family.encoder))
+            known, new = encode((train, test))
             svm = clone(estimator).fit(known.X, sample_weight=known.weights)
             # A score is a sum over the training rows, so it grows with their weight.
             growth = weights.sum() / weights[train].sum()
-            scores.append(growth * svm.score_samples(encoder.transform(rows.source.X[test])))
+            scores.append(growth * svm.score_samples(new))
         detector = NoveltyDetector(estimator, false_alarms=self._false_alarms, normal=self.normal)
         detector.fit(rows.X, sample_weight=rows.weights)
         tested = np.concatenate([test for _, test in folds])

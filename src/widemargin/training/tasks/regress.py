@@ -3,17 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from widemargin.compute.arrays import Floats, Indices, Matrix
 from widemargin.estimators.svr import SVR, LinearSVR
+from widemargin.features.examples import Examples
 from widemargin.features.targets import quantity_target
 from widemargin.readers.table import Table
 from widemargin.selection.evaluation import RegressorEvaluation
 from widemargin.selection.metrics import REGRESSION_METRICS, Measure, Residuals
 from widemargin.selection.scaled import ScaledRegressor, TargetScale
+from widemargin.training.recipe import Recipe
 from widemargin.training.rows import Rows
 from widemargin.training.tasks.base import Contest, Family, FoldEncoder, Task, Truth, refuse_outputs
 
@@ -34,6 +36,13 @@ class Regress(Task):
     evaluation = RegressorEvaluation
     metrics = ("rmse", "mae", "r2")
     options = ("C", "epsilon", "metric")
+
+    positive: bool = False  # whether every target has a logarithm, held-out ones too
+
+    @classmethod
+    def for_training(cls, examples: Examples, recipe: Recipe) -> Self:
+        """Also note whether the logarithm can be tried."""
+        return replace(super().for_training(examples, recipe), positive=bool(examples.y.min() > 0))
 
     def answers(self, estimator: Any, X: Matrix) -> Floats:
         """They are its predictions."""
@@ -88,9 +97,8 @@ class Regress(Task):
                 if getattr(recipe, name) is None and hasattr(svm, name)
             }
             plain = Family(kernel, svm, encoder, refinements=refinements)
-            if _is_skewed(
-                rows.y, rows.weights
-            ):  # first, since its intervals fit such errors better
+            # The logarithm comes first, since its intervals fit such errors better.
+            if self.positive and _is_skewed(rows.y, rows.weights):
                 families.append(replace(plain, name=f"{kernel} (log target)", log_target=True))
             families.append(plain)
         return families
@@ -134,7 +142,7 @@ class Regress(Task):
 
 def _is_skewed(y: Floats, weights: Floats | None) -> bool:
     standard = TargetScale.of(y, weights, log=False).forward(y)
-    return bool(y.min() > 0 and np.average(standard**3, weights=weights) > SKEWED)
+    return bool(np.average(standard**3, weights=weights) > SKEWED)
 
 
 def _measure(

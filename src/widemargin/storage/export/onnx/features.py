@@ -97,7 +97,7 @@ def _inputs(graph: Graph, schema: Schema, dtype: Any) -> _Fields:
     return _Fields(
         side_by_side(numbers) if numbers else cells.filled(0),
         level_keys(side_by_side(categories)) if categories else None,
-        [schema.aliases_of(k) for k in range(len(categories))],
+        schema.aliases or [],
         columns[TEXT],
     )
 
