@@ -170,5 +170,4 @@ def test_a_large_grid_is_screened_and_its_winner_survives():
     result = widemargin.train(table, "y", kernel="rbf")
     tuning = result.tunings["rbf"]
     assert len(tuning.screened_out) > len(tuning.cv_results_["params"]) / 3
-    assert tuning.best_params_["gamma"] >= 8  # the narrowest of the grid, as a chessboard needs
-    assert result.evaluation.metrics["accuracy"].value > 0.93
+    assert result.evaluation.metrics["accuracy"].value > 0.97

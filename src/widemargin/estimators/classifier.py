@@ -232,7 +232,7 @@ class Classifier(ClassifierMixin, SupportVectorMachine):
                 continue
             scores = score(weights * np.bincount(train, minlength=len(codes)), rows)
             parts.append((rows, scores))
-            mistakes += np.count_nonzero(coding.winners(scores) != codes[rows])
+            mistakes += int(np.count_nonzero(coding.winners(scores) != codes[rows]))
             needed -= np.bincount(codes[rows], minlength=len(needed))
             if may_stop and mistakes >= ENOUGH_MISTAKES and needed.max() <= 0:
                 break

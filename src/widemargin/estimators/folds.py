@@ -150,7 +150,7 @@ def calibration_split(codes: Indices, weights: Floats, seed: int) -> list[Fold]:
     """
     rows = np.flatnonzero(weights > 0)
     count = FOLDS if len(rows) < FEW_ROWS else min(max(len(rows) // FIRST_FOLD, 3), 6)
-    folds = Split(codes[rows], seed).dealt(count) or [(slice(None), rows[:0])]
+    folds = Split(codes[rows], seed).dealt(count) or [(np.arange(len(rows)), rows[:0])]
     (train, test), *others = [(rows[a], rows[b]) for a, b in folds]
     untested = np.setdiff1d(rows, np.concatenate([test, *(each for _, each in others)]))
     return [(train, np.union1d(test, untested)), *others]

@@ -45,7 +45,7 @@ def as_bytes(X: Floats) -> ByteRows | None:
     norms, step = np.empty(n_rows), 1 + FEWEST_VALUES // width
     for first in range(0, n_rows, step):
         some = slice(first, first + step)
-        piece, out = np.require(X[some], np.float64, "CAWE"), values[some]
+        piece, out = np.require(X[some], np.float64, ["C", "A", "W", "E"]), values[some]
         if not _write_levels(piece, low, unit, out.view(np.uint8), out, norms[some]):
             return None
     if (values[:, -1] > np.maximum(2 * norms, 2**24)).any():  # it would cancel digits

@@ -8,7 +8,7 @@ ascent (Shalev-Shwartz and Zhang, 2013), whose work does not grow with the numbe
 
 import math
 import time
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ def _quasi_newton(
     def objective(point: Floats) -> tuple[float, Floats]:
         weights, intercepts = model(point)
         parts = team.map(partial(_loss, weights.T.astype(X.dtype), intercepts), pieces)
-        loss, gradient, totals = map(sum, zip(*parts, strict=True))
+        loss, gradient, totals = (reduce(np.add, each) for each in zip(*parts, strict=True))
         value = (weights**2).sum() / 2 + loss
         gradient = gradient.T - np.outer(centre, totals) + weights
         return value, np.append(whitening.T @ gradient, intercept_scale * totals)

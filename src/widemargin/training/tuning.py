@@ -37,7 +37,7 @@ REACH = 2.5  # standard errors behind the leader, beyond which a candidate canno
 LEARNED_MARGIN = 2.0
 SETTLING_ROWS = 2000  # after which the neighbours of one family differ too little to matter
 SCREENED_ROWS, SCREENING_SHARE = 2000, 0.3  # a fold with so many is screened on this share of them
-RANKING_TOL = 0.01  # candidates' scores hardly change when they are solved further
+RANKING_TOL = 0.01  # on that many rows, solving further hardly changes a score
 FINALISTS = (6, 3)  # of a family, at most, in the second round and in the last
 
 
@@ -304,7 +304,7 @@ class Search:
                 deadline=clock.deadline,
                 report=report,
             )
-            return run_trials(trials, _stand_in(family.estimator), params)
+            return run_trials(trials, _stand_in(family.estimator, len(self.rows)), params)
 
         shown = self.verbose and len(candidates) > FINALISTS[0]
         with progress_bar(title, shown) as report, Team(thread_count(None)) as team:
@@ -376,8 +376,9 @@ def _around(value: float, values: list[float]) -> list[float]:
     return values[max(place - 1, 0) : place + 2]
 
 
-def _stand_in(svm: Any) -> Any:
+def _stand_in(svm: Any, n_rows: int) -> Any:
     """Return a quicker estimator. On a sample, the exact model beats its approximation."""
     if isinstance(svm, NystroemSVC):
         svm = SVC(C=svm.C, kernel=svm.kernel, gamma=svm.gamma, class_weight=svm.class_weight)
-    return clone(svm).set_params(tol=RANKING_TOL) if hasattr(svm, "tol") else svm
+    rough = n_rows >= SCREENED_ROWS and hasattr(svm, "tol")
+    return clone(svm).set_params(tol=RANKING_TOL) if rough else svm

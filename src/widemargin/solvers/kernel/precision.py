@@ -79,7 +79,7 @@ class MixedPrecision:
         state, start = self.state, self._whole.problem.start
         for group in np.split(np.arange(len(start)), [state.split]):
             if len(free := group[~state.at_bound[group]]):
-                i = free[np.abs(state.beta[free]).argmin(keepdims=True)]
+                i = free[[np.abs(state.beta[free]).argmin()]]
                 lost = math.fsum(np.append(start[group], -state.beta[group]))
                 set_variables(state, i, (state.beta[i] + lost).clip(state.lower[i], state.upper[i]))
 

@@ -120,7 +120,7 @@ def expected_rounding(state: DualState, linear: Floats, errors: Floats) -> float
 
     Measured errors have a standard deviation of about a fifth of this.
     """
-    squares, largest = 0.0, 0
+    squares, largest = 0.0, np.int64(0)
     for i in range(len(state.beta)):
         squares += (state.beta[i] * errors[i]) ** 2
         # The bits of positive floats rank as the floats do, and their maximum is vectorised.

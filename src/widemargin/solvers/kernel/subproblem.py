@@ -137,7 +137,7 @@ class Subproblem:
         if gradient is not None and not self._cached:
             rest, team = np.ones(len(state.beta), np.bool_), self.run.control.team
             rest[members] = False
-            some = rest.nonzero()[0] if len(members) > FEW_MEMBERS * len(rest) else np.s_[:]
+            some: Any = rest.nonzero()[0] if len(members) > FEW_MEMBERS * len(rest) else np.s_[:]
             change = self.matrix.multiply(state.ids[moved], changes, state.ids[some], team)
             state.gradient[some] += change
         else:

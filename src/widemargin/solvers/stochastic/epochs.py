@@ -28,7 +28,6 @@ FIRST_MOVE = 0.35  # of a row's own score, by a first step
 CURVATURE = 0.1  # of the mean loss, which is what a column's size is weighed against
 COOLING = 7.0  # the rate falls by e to this power over the planned epochs
 PLANNED_STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2e6, 60, 1000
-USUAL_EPOCHS = 150  # where C‖x‖² is 1
 LANES = 8
 SHORTEST_INTERVAL = 128  # rows between the penalty's steps; fewer would spend the time on those
 
@@ -92,10 +91,8 @@ class Descent:
         self._intercept_share = share if schedule.intercept else 0.0
         curvature = costs @ (costs / costs.sum()) * (mean_norm + self._intercept_share)
         self.suited_rate = FIRST_MOVE * math.sqrt(self._batch) / curvature
-        # The epochs to come near the optimum grow with about the root of C‖x‖².
-        needed = USUAL_EPOCHS * math.sqrt(curvature * self._batch)
-        wanted = min(PLANNED_STEPS * self._batch / len(ids), needed, MOST_EPOCHS)
-        self.planned_epochs = schedule.max_epochs or int(max(wanted, FEWEST_EPOCHS))
+        wanted = np.clip(PLANNED_STEPS * self._batch / len(ids), FEWEST_EPOCHS, MOST_EPOCHS)
+        self.planned_epochs = schedule.max_epochs or int(wanted)
         self._row_work = labels.problems.shape[1] * (mean_length(self._rows) + 20)
 
     def run(self, control: Control, one_by_one: bool) -> Iterator[Epochs]:
