@@ -49,23 +49,23 @@ def _tuned_peer(known: pd.DataFrame, target: str):
     gammas = np.array([1 / 16, 1 / 4, 1]) / columns.fit_transform(X).var(axis=0).sum()
     grid = {f"{step}__C": [1, 10, 100], f"{step}__gamma": gammas}
     sample = X.sample(min(len(X), PEER_SEARCH_ROWS), random_state=0)
-    search = GridSearchCV(model, grid, scoring="neg_root_mean_squared_error", cv=KFold(5), refit=False)  # fmt: skip
+    search = GridSearchCV(model, grid, scoring="neg_root_mean_squared_error", cv=KFold(5), refit=False, n_jobs=-1)  # fmt: skip
     return model.set_params(**search.fit(sample, y[sample.index]).best_params_).fit(X, y)
 
 
 def regression(folder: Path) -> Iterator[str]:
     """RMSE and coverage are on a fifth of the rows that neither has seen."""
-    yield "| Table | Chosen | RMSE | scikit-learn's | 90% intervals cover | CPU seconds | scikit-learn's | Ratio |"
+    yield "| Table | Chosen | RMSE | scikit-learn's | 90% intervals cover | Seconds | scikit-learn's | Ratio |"
     yield "|---|---|--:|--:|--:|--:|--:|--:|"
     widemargin.train(_parts(folder, "concrete")[0], "compressive_strength")  # compiles, if need be
     ratios, coverages = [], []
     for name in TABLES:
         known, fresh, target = _parts(folder, name)
-        started = time.process_time()
+        started = time.perf_counter()
         result = widemargin.train(known, target)
-        halfway = time.process_time()
+        halfway = time.perf_counter()
         peer = _tuned_peer(known, target)
-        ours, theirs = halfway - started, time.process_time() - halfway
+        ours, theirs = halfway - started, time.perf_counter() - halfway
         found = Predictor.of(result.model).outputs(fresh, interval=0.9)
         coverages.append(fresh[target].between(found["low"], found["high"]).mean())
         ratios.append(theirs / ours)

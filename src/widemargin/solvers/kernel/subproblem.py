@@ -39,7 +39,7 @@ FEW_MEMBERS = 0.05  # a share that is cheaper to update with the rest than to le
 REFILL_PATIENCE = 12.0  # with a cache, first work this many times what a refill would cost
 # If nearly all rows are inside the margin when this share is cached, most end as support vectors.
 EARLY_SHARE, NEARLY_ALL = 0.03, 0.995
-CHECK_WORK = 3e6  # cycles between looks at whether to shrink or to take Newton steps
+SHORTEST_RUN, LONGEST_RUN = 3e6, 1.5e7  # cycles between looks at shrinking and Newton steps
 LARGEST_NEWTON = 2000  # variables; their factor takes 32 MB and about 100 ms
 # SMO's turn is a multiple of the Newton steps' work, between these two. It starts at the longest,
 # and follows which of the two has gained more for its cycles.
@@ -107,7 +107,7 @@ class Subproblem:
                 self.rounding = part.rounding
                 self.absorb(active, part.state.beta, part.state.gradient)
             else:
-                spent = self._run_rounds(reachable)
+                spent = self._run_rounds(reachable, newton_due - since_newton)
                 if (seen := self._progress["violation"]) <= reachable:
                     return
                 since_shrinking += spent
@@ -163,16 +163,16 @@ class Subproblem:
             raise NotSeparableError if np.isinf(self.problem.upper).any() else ScalingError
         return gain
 
-    def _run_rounds(self, goal: float) -> float:
-        """Run rounds for a while, and return their cycles."""
+    def _run_rounds(self, goal: float, wanted: float) -> float:
+        """Run rounds for about the `wanted` cycles, and return how many they took."""
         matrix, work, progress, run = self.matrix, self._work, self._progress, self.run
         beta, gradient = self.state.beta.copy(), self.state.gradient.copy()
         progress["small_passes"] = run.small_passes
         limits = rounds.Limits(
             goal=goal,
             steps=int(min(run.control.max_iter - run.steps, 2**60)),
-            work=CHECK_WORK,
-            pending_work=CHECK_WORK,  # by then the helpers may have left the board
+            work=min(max(wanted, SHORTEST_RUN), LONGEST_RUN),
+            pending_work=LONGEST_RUN,  # by then the helpers may have left the board
             entry_work=matrix.work,
             size=len(work.members),
         )
