@@ -128,7 +128,7 @@ def _pack_dense(rows: DenseRows, queries: Indices, scratch: Scratch) -> tuple[in
 
 @implements(packs_cheaply, DenseRows, inlined=True)
 def _dense_packs_cheaply(rows: DenseRows, partners: int) -> bool:
-    return rows.n_features <= 2 * DENSE_CHUNK or partners > TILE_QUERIES
+    return rows.n_features <= 64 + partners or partners > TILE_QUERIES
 
 
 @implements(unpack, DenseRows, inlined=True)

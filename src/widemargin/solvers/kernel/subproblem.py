@@ -195,9 +195,9 @@ class Subproblem:
         if not (self._may_fill and cache.clock["used"] > EARLY_SHARE * n):
             return
         self._may_fill, free = False, state.gradient[~state.at_bound]
-        level = np.median(free) if len(free) else np.nan
+        level = free.sum() / len(free) if len(free) else np.nan
         wanted = (state.gradient + state.no_rise < level) | (state.gradient - state.no_fall > level)
-        if np.mean(wanted | (state.beta != 0)) > NEARLY_ALL:
+        if np.count_nonzero(wanted | (state.beta != 0)) > NEARLY_ALL * n:
             self.matrix.square(state.ids, self.run.control.team, cache.values)
             cache.hold_all()
 
