@@ -102,6 +102,14 @@ def test_a_stored_matrix_multiplies_like_a_computed_one():
         np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_long_runs_of_one_sign_add_little_rounding(name):
+    X, kernel = sample(name, 20, 1.0, n_rows=600)[0], Kernel(name, 3e-5)
+    matrix, ids, beta = KernelMatrix.of_rows(X, kernel), np.arange(600), np.repeat([8.0, -8], 300)
+    errors = matrix.multiply(ids, beta, ids, Team(1)) - by_definition(kernel, X, X) @ beta
+    assert errors.std() < np.linalg.norm(beta * matrix.rounding)
+
+
 @SHAPES
 @pytest.mark.parametrize("n_queries", [1, 17, 200])
 def test_helpers_change_no_digit_of_a_product(n_features, density, n_queries):

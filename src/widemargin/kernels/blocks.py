@@ -214,35 +214,33 @@ def _add_down(
     out: Floats,
 ) -> None:
     """Add Σ_t factors[t] · K(queries[q], targets[t]) to each out[q]."""
-    tile, sums, first = scratch.tile, scratch.factors, 0
+    first = 0
     while first < len(queries):
         packed, depth = load_queries(source, scratch, queries[first:])
         for start in range(0, len(targets), TILE_TARGETS):
             some = targets[start : start + TILE_TARGETS]
             write_tile(source, scratch, packed, depth, some)
-            for t in range(len(some)):
-                sums[t] = at(factors, start + t)
-            for q in range(0, len(packed), 4 * width(tile)):
-                _sum_down(tile, q, sums, len(some))
-            results = out[first:]
-            for q in range(len(packed)):
-                results[q] += tile[q]
+            _add_rows(scratch.tile, factors[start : start + len(some)], out[first:], len(packed))
         unload_queries(source, scratch, packed, depth)
         first += len(packed)
 
 
 @inline
-def _sum_down(tile: Floats, q: int, factors: Floats, count: int) -> None:
-    """Put the sums of the tile's rows times their factors into four lines of its first row."""
-    lanes = width(tile)
-    s0 = s1 = s2 = s3 = full(tile, 0)
-    for t in range(count):
-        here, factor = t * TILE_QUERIES + q, at(factors, t)
-        s0, s1 = fma(load(tile, here), factor, s0), fma(load(tile, here + lanes), factor, s1)
-        s2 = fma(load(tile, here + 2 * lanes), factor, s2)
-        s3 = fma(load(tile, here + 3 * lanes), factor, s3)
-    for k, sums in enumerate((s0, s1, s2, s3)):
-        store(tile, q + k * lanes, sums)
+def _add_rows(tile: Floats, factors: Floats, out: Floats, count: int) -> None:
+    """Add the tile's rows times their factors to `out`.
+
+    Only four terms are summed in the tile's precision: a longer run of one sign would lose more
+    digits than the kernel values do.
+    """
+    last, narrow = len(factors) - 1, tile.dtype.type
+    for t in range(0, len(factors), 4):
+        t1, t2, t3 = min(t + 1, last), min(t + 2, last), min(t + 3, last)
+        f0, f1 = narrow(factors[t]), narrow(factors[t1] * (t1 > t))
+        f2, f3 = narrow(factors[t2] * (t2 > t1)), narrow(factors[t3] * (t3 > t2))
+        for q in range(count):
+            out[q] += (
+                f0 * at(tile, t * TILE_QUERIES + q) + f1 * at(tile, t1 * TILE_QUERIES + q)
+            ) + (f2 * at(tile, t2 * TILE_QUERIES + q) + f3 * at(tile, t3 * TILE_QUERIES + q))
 
 
 @inline
