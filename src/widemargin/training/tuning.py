@@ -344,13 +344,14 @@ def _preference(tuning: Tuning) -> tuple[int, float]:
 
     The linear model is the simplest, but the exponential of one explodes on an outlying row.
     Learned kernels tend to do better on new rows than plain ones, and for numbers the Laplacian.
+    Among classes, a learned RBF has to beat the plain one, which gains more from further rows.
     """
     family = tuning.family
     if not hasattr(family.estimator, "kernel"):
         return 3 if family.log_target else 0, 0.0
-    return 1 if family.supervised else 2, 0.0 if is_regressor(
-        family.estimator
-    ) else -tuning.best_score
+    if is_regressor(family.estimator):
+        return 1 if family.supervised else 2, 0.0
+    return 1 if _kernel_of(family) == "laplacian" else 2, -tuning.best_score
 
 
 def _kernel_of(family: Family) -> str:
