@@ -339,19 +339,19 @@ def as_good(scores: Any, best: Any, margin: float = 1.0) -> bool:
     return bool(lead.mean() <= margin * noise)
 
 
-def _preference(tuning: Tuning) -> tuple[int, float]:
+def _preference(tuning: Tuning) -> int:
     """Order families that the folds cannot tell apart.
 
     The linear model is the simplest, but the exponential of one explodes on an outlying row.
-    Learned kernels tend to do better on new rows than plain ones, and for numbers the Laplacian.
-    Among classes, a learned RBF has to beat the plain one, which gains more from further rows.
+    Learned kernels tend to do better on new rows than plain ones. But among classes, plain RBF
+    gains more than the learned one from the rows beyond the search's sample.
     """
     family = tuning.family
     if not hasattr(family.estimator, "kernel"):
-        return 3 if family.log_target else 0, 0.0
-    if is_regressor(family.estimator):
-        return 1 if family.supervised else 2, 0.0
-    return 1 if _kernel_of(family) == "laplacian" else 2, -tuning.best_score
+        return 4 if family.log_target else 0
+    if not family.supervised:
+        return 2
+    return 1 if _kernel_of(family) == "laplacian" or is_regressor(family.estimator) else 3
 
 
 def _kernel_of(family: Family) -> str:
