@@ -59,10 +59,11 @@ wheel: .venv/core
 benchmark: .venv/dev
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	for script in speed sweep interfaces choosing streams files service scale exactness \
-			accuracy tasks splits updating preprocessing exports; do \
+			accuracy tasks splits updating preprocessing exports explaining; do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 			$(BIN)/python -m benchmarks.$$script --data $(DATA) --write docs || exit 1; \
 	done
+	$(BIN)/python -m benchmarks.audit
 	$(BIN)/python docs/pictures/draw.py
 
 .venv/core: pyproject.toml
