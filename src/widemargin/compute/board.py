@@ -19,9 +19,9 @@ from widemargin.compute.target import has_pause
 
 Board: TypeAlias = NDArray[np.int64]
 
-# Places on the board, a cache line apart: whether helpers are wanted, the pieces that nobody has
-# taken, those that are not finished, and the job.
-OPEN, UNTAKEN, UNFINISHED, JOB = 0, 8, 16, 24
+# Places on the board, a cache line apart: the threads that are wanted (0 once it is closed), the
+# pieces that nobody has taken, those that are not finished, and the job.
+THREADS, UNTAKEN, UNFINISHED, JOB = 0, 8, 16, 24
 JOB_WORDS = 128
 IDLE_LOOKS = 40_000  # about a millisecond, after which a helper leaves the core to others
 
@@ -50,7 +50,7 @@ def take(board: Board, patient: bool) -> int:
     left = 0
     for _ in range(IDLE_LOOKS if patient else 1):
         left = _add(board, UNTAKEN, -1) if _look(board, UNTAKEN) > 0 else 0
-        if left > 0 or not _look(board, OPEN):
+        if left > 0 or not _look(board, THREADS):
             break
         _pause()
     return max(left, 0) - 1

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from widemargin.compute.board import OPEN, Board, new_board
+from widemargin.compute.board import THREADS, Board, new_board
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -70,7 +70,7 @@ class Team:
         if subject is not self._subject:
             self._close_board()
             self._board, self._subject = new_board(), subject
-            self._board[OPEN] = 1
+            self._board[THREADS] = self.size
         self._forget_finished()
         while len(self._watchers) < self.size - 1:
             self._watchers.append(self._helpers().submit(watch, self._board))
@@ -127,7 +127,7 @@ class Team:
 
     def _close_board(self) -> None:
         if self._subject is not None:
-            self._board[OPEN], self._subject = 0, None
+            self._board[THREADS], self._subject = 0, None
             self._forget_finished()
             self._watchers = []
 

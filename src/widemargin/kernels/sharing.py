@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from widemargin.compute.arrays import Floats, Indices
-from widemargin.compute.board import OPEN, Board, finish, post, posted_job, take, wait_for_all
+from widemargin.compute.board import THREADS, Board, finish, post, posted_job, take, wait_for_all
 from widemargin.compute.jit import compiled, inline
 from widemargin.kernels.blocks import Source
 from widemargin.kernels.cache import Moves, apply_moves
 from widemargin.kernels.panels import TILE_QUERIES, Scratch
 
 PIECE_WORK = 2e4  # the least cycles in a piece, which hide the cost of claiming it
+PIECES = 8  # for each thread: fewer finish unevenly, and more read cached rows in short runs
 
 
 class Job(NamedTuple):
@@ -25,12 +26,12 @@ class Job(NamedTuple):
 @compiled
 def work_on(source: Source, scratch: Scratch, board: Board, own: Job, leading: bool) -> None:
     """Do a job with any helpers at the board or, as a helper, take pieces of jobs like it."""
-    job, alone = own, leading and not (board[OPEN] and len(own.ids) * own.work > 2 * PIECE_WORK)
+    job, alone = own, leading and not (board[THREADS] and len(own.ids) * own.work > 2 * PIECE_WORK)
     if leading and not alone:
-        post(board, job, (len(job.ids) - 1) // _piece_columns(job) + 1)
+        post(board, job, (len(job.ids) - 1) // _piece_columns(job, board) + 1)
     while (piece := 0 if alone else take(board, not leading)) >= 0:
         job = own if leading else posted_job(board, own)
-        columns = len(job.ids) if alone else _piece_columns(job)
+        columns = len(job.ids) if alone else _piece_columns(job, board)
         some = slice(piece * columns, (piece + 1) * columns)
         values, gradient = job.values[some.start :], job.gradient[some]
         apply_moves(source, scratch, values, job.moves, job.ids[some], gradient)
@@ -42,8 +43,7 @@ def work_on(source: Source, scratch: Scratch, board: Board, own: Job, leading: b
 
 
 @inline
-def _piece_columns(job: Job) -> int:
-    """Return whole tiles: enough to read a cached row in long runs, with several pieces each."""
-    return TILE_QUERIES * (
-        1 + int(max(PIECE_WORK / (job.work + 1), len(job.ids) / 16) / TILE_QUERIES)
-    )
+def _piece_columns(job: Job, board: Board) -> int:
+    """Return the columns of one piece, which are whole tiles."""
+    wanted = max(PIECE_WORK / (job.work + 1), len(job.ids) / (PIECES * board[THREADS]))
+    return TILE_QUERIES * (1 + int(wanted / TILE_QUERIES))

@@ -183,10 +183,8 @@ class Subproblem:
             self._update_gradient(float(progress["pending"]))
         run.small_passes = progress["small_passes"]
         if spent:
-            self._smo_rate = (
-                self._account(self.state.beta - beta, self.state.gradient + gradient, self._errors)
-                / spent
-            )
+            steps, gradients = self.state.beta - beta, self.state.gradient + gradient
+            self._smo_rate = self._account(steps, gradients, self._errors) / spent
         return spent
 
     def _fill_if_needed(self) -> None:
