@@ -17,7 +17,7 @@ import pytest
 import scipy.sparse as sp
 from dask import delayed
 from distributed import get_task_stream
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -52,6 +52,7 @@ def assert_optimal(model, X, y, weights=None):
     st.booleans(),
     st.booleans(),
 )
+@example(50, "squared_hinge", "ovo", 0.01, True, True)  # an early step overshoots
 def test_any_chunks_give_the_optimum(seed, loss, multi_class, C, sparse, intercept):
     X, y = blobs(6000, 6, 2 + seed % 3, distance=1 + seed % 4, seed=seed)
     X, y, weights = X[y.argsort()] * [1, 1, 1, 1, 1e3, 1e-2], np.sort(y), np.arange(6000) % 3

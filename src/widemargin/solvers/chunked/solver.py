@@ -160,7 +160,8 @@ class _Problem:
             self._rows *= GROWTH
         if self._base is None or objectives[0] <= self._base_objective * (1 + 1e-12):
             self._base, self._base_objective = reduced, objectives[0]
-            self._damping /= 3
+            sampled = (reduced.rows.chances < 1).any()  # else it misses no curvature
+            self._damping = self._damping / 3 if sampled else 0.0
         else:  # the step has overshot
             self._damping = max(6 * self._damping, LEAST_DAMPING)
         if self._base_objective - primal > (primal - self.bounds.dual) / 2 > 0:
