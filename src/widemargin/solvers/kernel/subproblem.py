@@ -112,7 +112,8 @@ class Subproblem:
                     return
                 since_shrinking += spent
                 since_newton += spent
-                if since_newton > newton_due:
+                # Newton steps may raise the violation, so SMO has the last turn.
+                if since_newton > newton_due and (patience > 1 or seen > NOISE * self.rounding):
                     newton_due, taken = self._try_newton(since_newton)
                     since_newton = 0.0 if taken else since_newton
             patience -= seen <= NOISE * self.rounding
