@@ -8,8 +8,9 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from widemargin.cli import applying, explaining, serving, training
 from widemargin.cli.display import inert
@@ -63,10 +64,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logger.setLevel(logging.INFO)
         logger.addHandler(teller)
         try:
-            app(arguments)
+            app(arguments, print_error=False, exit_on_error=False)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except CycloptsError as error:  # which also wraps what a class of options refuses
+            _complain("Error", error)
+            return 1 if is_dataclass(getattr(error, "target_type", None)) else 2
         except (ValueError, OSError, MemoryError, MissingExtraError) as error:
             _complain("Error", _cause(error))
             return 1
