@@ -12,6 +12,7 @@ from widemargin.estimators.svc import SVC
 from widemargin.features.choices import Choices
 from widemargin.features.examples import take_examples
 from widemargin.readers.frames import table_of_frame
+from widemargin.training.clocks import _has_trend
 from widemargin.training.recipe import Recipe
 from widemargin.training.trainer import Trainer
 
@@ -149,6 +150,12 @@ def test_time_is_a_feature_only_for_a_steady_trend():
 
     assert uses_time(turning())
     assert not uses_time(readings())
+
+
+def test_a_season_that_has_levelled_off_is_no_trend():
+    time, noise = np.linspace(0, 1, 1200)[:, None], np.random.default_rng(0).normal(size=(1200, 1))
+    assert _has_trend(2 * time + noise)
+    assert not _has_trend(3 * (0.8 - time) ** 2 + noise)
 
 
 def test_later_rows_stay_within_the_kernels_reach():

@@ -21,6 +21,7 @@ from widemargin.training.splits import behaviour, date_places
 
 COUNTING = 0.95  # a number's rank correlation with time, from which it is a clock too
 STRETCHES, STEADY = 12, 4.0  # a trend across this many stretches needs this t statistic
+LASTING = 1 / 3  # and this share of its slope in their later half
 _DAYS = {"month": 365, "weekday": 7, "hour": 1}  # in each cycle of a date
 
 
@@ -67,11 +68,16 @@ def _counters(examples: Examples, split: Split) -> list[int]:
 
 
 def _has_trend(columns: Floats) -> bool:
-    """Say whether any column's means over successive stretches lie along a slope."""
+    """Say whether any column's means over successive stretches lie along a slope, to the end.
+
+    A season's rise or fall also has a slope, but levels off.
+    """
     if len(columns) < STRETCHES:
         return False
     means = np.array([each.mean(axis=0) for each in np.array_split(columns, STRETCHES)])
     means, steps = means - means.mean(axis=0), np.arange(STRETCHES) - (STRETCHES - 1) / 2
     explained = (steps @ means) ** 2 / (steps @ steps)
     unexplained = ((means**2).sum(axis=0) - explained) / (STRETCHES - 2)
-    return bool((explained > STEADY**2 * unexplained + 1e-12).any())
+    slope, late = (np.polyfit(steps[k:], means[k:], 1)[0] for k in (0, STRETCHES // 2))
+    lasting = late * slope > LASTING * slope**2
+    return bool((lasting & (explained > STEADY**2 * unexplained + 1e-12)).any())
