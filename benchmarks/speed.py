@@ -23,7 +23,7 @@ _CUSTOM_SHAPES = ((300, 2), (3000, 2), (3000, 60))
 SAME_QUALITY = 0.005
 SAME_OBJECTIVE = 1e-4
 # A peer is stopped once it has taken this many times our time, and this many seconds.
-PATIENCE, LEAST_PATIENCE = 15, 10.0
+PATIENCE, LEAST_PATIENCE = 40, 10.0
 HEADER = (
     "| Data | Fit | Ours, s | Peer, s | Ratio | Fastest peer | Quality, ours / peer "
     "| Objective, ours / peer | Peak MB, ours / peer |\n|---|---|--:|--:|--:|---|--:|--:|--:|"
