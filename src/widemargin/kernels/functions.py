@@ -88,6 +88,11 @@ class Kernel:
         return shape != TANH and not (shape == POWER and self.coef0 < 0 and self.degree > 1)
 
     @property
+    def fades(self) -> bool:
+        """Whether values fall from 1 towards 0 with distance, and their errors with them."""
+        return self.family.shape == EXPONENTIAL
+
+    @property
     def curve(self) -> Curve:
         """The parameters for `apply_curve`."""
         pairing, shape = self.family.pairing, self.family.shape

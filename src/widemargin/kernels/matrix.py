@@ -54,6 +54,7 @@ class KernelMatrix:
     work: float  # cycles for one value
     rounding: Floats  # for each query row, the error to expect in its kernel values
     definite: bool = True
+    fades: bool = False  # see `Kernel`
     # Below float64: gives the float64 matrix of some of the rows, numbered from 0.
     refine: Callable[[Indices], "KernelMatrix"] | None = None
     _local: threading.local = field(default_factory=threading.local)
@@ -85,7 +86,7 @@ class KernelMatrix:
         if isinstance(rows, SparseRows):  # dense rows are summed in chunks, so errors build up less
             rounding *= max(mean_length(rows) / DENSE_CHUNK, 1.0)
         work = entry_work(rows, kernel.family.pairing)
-        return cls(source, np.dtype(dtype), work, rounding, kernel.definite)
+        return cls(source, np.dtype(dtype), work, rounding, kernel.definite, kernel.fades)
 
     @classmethod
     def _of_pixels(cls, X: Matrix, kernel: Kernel) -> "KernelMatrix | None":
@@ -99,7 +100,7 @@ class KernelMatrix:
             return None
         rounding = float(np.finfo(np.float32).eps) / 2 * kernel.magnitudes(rows, offsets)
         source = Computed(curve, rows, own := offsets.astype(np.float32), rows, own)
-        return cls(source, np.dtype(np.float32), entry_work(rows, BYTES), rounding)
+        return cls(source, np.dtype(np.float32), entry_work(rows, BYTES), rounding, fades=True)
 
     @classmethod
     def of_values(cls, K: Floats) -> "KernelMatrix":
@@ -135,6 +136,8 @@ class KernelMatrix:
     def stored(self, order: Indices, team: Team) -> "KernelMatrix":
         """Compute every value, and return a matrix that keeps them with its rows in this order."""
         source = Stored(self.square(order, team), order.argsort())
+        if self.fades:
+            np.fill_diagonal(source.values, 1)
         return replace(self, source=source, work=STORED_WORK, _local=threading.local())
 
     def scratch(self, n_outputs: int = 1) -> Scratch:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 from tests.samples import blobs
 from widemargin.compute.threads import Team
@@ -163,6 +163,25 @@ def test_measured_rounding_spares_float64_and_still_covers_every_error(monkeypat
         roundings.append(descent.rounding.near)
     exact = rbf_kernel(X, gamma=0.01) @ descent.state.beta + problem.linear
     assert np.abs(descent.state.gradient - exact).max() <= roundings[1] < roundings[0] / 2
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+@pytest.mark.parametrize("clump", [0, 10, 300])
+@pytest.mark.parametrize("width", [5, 50, 300])
+def test_rounding_is_only_discounted_where_it_still_covers_every_error(name, clump, width):
+    X, y = blobs(1000, width, 2)
+    X[:clump] = X[0] + X[:clump] / 10  # rows between which the kernel does not fade
+    problem = formulations.classification(np.arange(1000), 2.0 * y - 1, np.ones(1000), 10.0)
+    kernel, ids = Kernel(name, 16 / width), np.arange(1000)
+    matrix = KernelMatrix.of_rows(X, kernel).stored(ids, Team(1))
+    run = subproblem.Run(Control(1e-3, Team(1)), lambda dtype: WorkingSet.create(512, dtype))
+    whole = subproblem.Subproblem(problem, problem.linear.copy(), matrix, np.empty(2**20), run)
+    whole.descend(1e-3)
+    before = whole.rounding
+    whole.discount_rounding()
+    exact = pairwise_kernels(X, metric=name, gamma=kernel.gamma) @ whole.state.beta + problem.linear
+    assert min(np.abs(whole.state.gradient - exact).max(), before) <= whole.rounding <= before
+    assert clump or width == 5 or whole.rounding < before / 2
 
 
 @pytest.mark.parametrize(("distance", "gamma", "filled"), [(0, 0.02, True), (40, 1e-3, False)])

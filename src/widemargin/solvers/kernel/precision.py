@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from widemargin.compute.arrays import Flags, Floats, Indices
-from widemargin.kernels.matrix import KernelMatrix
+from widemargin.kernels.matrix import STORED_WORK, KernelMatrix
 from widemargin.solvers.kernel.certificate import Rounding
 from widemargin.solvers.kernel.state import EPS, pad_margin, set_variables, slack
 from widemargin.solvers.kernel.stopping import ROUNDING_SHARE, Target
@@ -52,7 +52,7 @@ class MixedPrecision:
             if not whole.rounding <= DIVERGED * whole.run.hopeless:
                 self._start_again()
             elif whole.matrix.refine is not None:
-                self._measure_rounding(ROUNDING_SHARE * target.goal / 2)
+                self._lower_rounding(ROUNDING_SHARE * target.goal / 2)
             return
         near = self._near(2 * (target.goal + target.pad))
         matrix, ids = self._make_exact(near)
@@ -82,6 +82,14 @@ class MixedPrecision:
                 i = free[[np.abs(state.beta[free]).argmin()]]
                 lost = math.fsum(np.append(start[group], -state.beta[group]))
                 set_variables(state, i, (state.beta[i] + lost).clip(state.lower[i], state.upper[i]))
+
+    def _lower_rounding(self, wanted: float) -> None:
+        """Look closer at float32's errors, if that may spare a pass in float64."""
+        whole = self._whole
+        if not (whole.matrix.fades and whole.matrix.work <= STORED_WORK):
+            self._measure_rounding(wanted)
+        elif whole.rounding > wanted or whole.discount < 1:
+            whole.discount_rounding()
 
     def _measure_rounding(self, wanted: float) -> None:
         """Lower the estimate of float32's errors to what a sample of the free variables shows.

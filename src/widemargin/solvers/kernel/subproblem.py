@@ -47,6 +47,8 @@ SHORTEST_TURN, LONGEST_TURN = 0.05, 5.0
 # Violations below these multiples of the rounding are not pursued. float32 hands over early.
 FLOAT32_REACH, FLOAT64_REACH = 4.0, 0.01
 DRIFT = 0.7  # the sums of a gradient update add this share of its kernel values' errors, at random
+WORST_ERROR = 8.0  # of a lone kernel value, over the expected; in a long sum they average out
+SUMS_SHARE = 0.1  # of the expected error, which sums make even of exact values
 NOISY_CHECKS = 20  # looks at a violation that is within the noise, before giving up
 
 
@@ -78,7 +80,7 @@ class Subproblem:
         self.problem, self.matrix, self.run = problem, matrix, run
         self.state = DualState.at_start(problem, gradient)
         self.rounding = 0.0  # the error to expect in the gradient
-        self._errors = matrix.rounding[problem.ids]
+        self._errors, self.discount = matrix.rounding[problem.ids], 1.0
         self._work = run.working_set(matrix.dtype)
         self._memory = memory[: len(memory) - len(memory) % 2].view(matrix.dtype)
         self._cached = matrix.worth_caching(len(gradient))
@@ -128,6 +130,24 @@ class Subproblem:
         part = Subproblem(problem, self.state.gradient[members], matrix, memory, self.run)
         part.rounding, self._progress["members"] = rounding, 0  # it overwrites the working set
         return part
+
+    def discount_rounding(self) -> None:
+        """Count a stored, fading kernel's errors only where it has not faded, in one pass over it.
+
+        `expected_rounding` takes every value to be 1, but under a large gamma few are above 0,
+        besides the diagonal, which is exact.
+        """
+        ids, errors = self.state.ids, self.matrix.rounding[self.state.ids]
+        support = self.state.beta.nonzero()[0]
+        squares = (self.state.beta * errors)[support] ** 2
+        if not 0 < (total := squares.sum()) < np.inf:
+            return
+        # K in the place of K² covers a far row whose own errors are larger.
+        shares = self.matrix.multiply(ids[support], squares / total, ids, self.run.control.team)
+        shares -= np.bincount(ids[support], squares / total, ids.max() + 1)[ids]
+        discount = min(WORST_ERROR * math.sqrt(max(shares.max(), 0.0)) + SUMS_SHARE, 1.0)
+        self.rounding *= discount / self.discount
+        self._errors, self.discount = discount * errors, discount
 
     def absorb(self, members: Indices, beta: Floats, gradient: Floats | None = None) -> float:
         """Take new values for some variables, with their gradient if known. Return the gain."""
