@@ -92,6 +92,7 @@ def _fit(models: list[Any], sparse: bool) -> None:
         forms = [sp.random_array(shape, density=0.01, format="csr", rng=random) for shape in shapes]
     else:  # whatever this processor is, since a wheel's code runs on others
         as_bytes(random.integers(256, size=(70, 70)) / 255)
+        clone(models[0]).fit(random.standard_normal((4100, 2)), np.arange(4100) % 2)  # it shrinks
     for X in forms:
         for y in (np.arange(X.shape[0]) % classes for classes in (2, 6)):
             for model in models:
