@@ -8,6 +8,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
+from widemargin.compute.target import has_avx512
+
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -35,6 +37,8 @@ def _publish(name: str, lines: Iterable[str], folder: Path | None) -> None:
     for line in lines:
         print(line, flush=True)
         table += f"{line}\n"
+    if not has_avx512():  # unlike the machine that the method describes
+        table += "\n*Without AVX-512.*\n"
     pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in folder.glob("*.md") if folder else ():
         if pattern.search(text := page.read_text()):
