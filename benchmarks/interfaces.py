@@ -3,6 +3,7 @@
 python -m benchmarks.interfaces --data FOLDER [SUITE ...]
 """
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+import widemargin
 from benchmarks.commands import WIDEMARGIN, as_csv, cost
 from benchmarks.generated import Generated
 from benchmarks.tables import run_suites
@@ -137,4 +139,5 @@ def _listed(values, form: str) -> str:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(widemargin.__path__[0], quiet=1)  # as pip has done for the peers
     run_suites(__doc__, {suite.__name__: suite for suite in (startup, commands)})
