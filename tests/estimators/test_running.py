@@ -50,7 +50,16 @@ def test_a_bar_is_shown_only_when_asked_for(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.fixture
+def in_foreground():
+    """A process that a script starts in the background inherits a Ctrl-C that does nothing."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 @posix
+@pytest.mark.usefixtures("in_foreground")
 @pytest.mark.parametrize("model", [SVC(n_jobs=2), LinearSVC(n_jobs=2)], ids=repr)
 def test_ctrl_c_ends_all_threads_and_keeps_the_earlier_model(model, monkeypatch):
     X, y = blobs(6000, classes=6)
